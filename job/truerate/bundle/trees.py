@@ -1,0 +1,71 @@
+"""What reading a tree model's file gives, and the pieces that both readers use."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from truerate.calibration.links import Link
+from truerate.engine import Forest
+from truerate.engine.forest import Floats, Ints
+from truerate.errors import ModelError
+from truerate.settings import Level
+
+
+@dataclass(frozen=True)
+class TreeModel:
+    """A LightGBM or XGBoost model, read without its library."""
+
+    names: tuple[str, ...]
+    n_outputs: int
+    objective: str
+    link: Link | None  # None if the objective is not a classifier's
+    forest: Forest | str  # or why the engine cannot express the model
+    scale: float = 1.0  # turns the library's raw score into log-odds
+    categorical: frozenset[int] = frozenset()
+    levels: Mapping[int, tuple[Level, ...]] = field(default_factory=dict)
+    n_coded: int = 0  # features that the library turned into codes, with or without `levels`
+    weighting: Mapping[str, float] = field(default_factory=dict)
+
+
+@contextmanager
+def reading(library: str) -> Iterator[None]:
+    """Turn whatever a malformed file trips over into one clear error."""
+    try:
+        with np.errstate(all="ignore"):
+            yield
+    except (
+        ArithmeticError,
+        AttributeError,
+        LookupError,
+        RecursionError,
+        TypeError,
+        ValueError,
+    ) as e:
+        raise ModelError(
+            f"This is not a whole {library} model ({type(e).__name__}: {str(e)[:120]}). "
+            "Save it again with save_model, and check that the copy is complete."
+        ) from e
+
+
+def with_missing(cuts: Floats, span: tuple[float, float], missing_right: bool) -> Floats:
+    """Change a split's cuts so that the values in (low, high] go the way of missing ones."""
+    low, high = span
+    below, above = cuts[cuts < low], cuts[cuts > high]
+    flips_at_low = len(below) % 2 != missing_right
+    flips_at_high = (len(cuts) - len(above)) % 2 != missing_right
+    return np.concatenate([below, [low] * flips_at_low, [high] * flips_at_high, above])
+
+
+def join_cuts(
+    is_split: NDArray[np.bool_], plain: Floats, special: Mapping[int, Floats]
+) -> tuple[Ints, Floats]:
+    """Lay all nodes' cuts end to end: the one in `plain`, unless the node is in `special`."""
+    n_cuts = is_split.astype(np.int64)
+    n_cuts[list(special)] = [len(cuts) for cuts in special.values()]
+    joined, ends = np.repeat(plain, n_cuts), np.cumsum(n_cuts)
+    for node, cuts in special.items():
+        joined[ends[node] - len(cuts) : ends[node]] = cuts
+    return n_cuts, joined

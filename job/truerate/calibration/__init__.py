@@ -1,0 +1,1 @@
+"""Calibrators, decision rules and metrics: pure functions of arrays."""
