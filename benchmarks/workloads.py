@@ -73,8 +73,8 @@ class Workload:
         return lambda x: booster.inplace_predict(x, predict_type="margin", validate_features=False)
 
     def forest(self):
-        from truerate.bundle.lightgbm_text import read_lightgbm
-        from truerate.bundle.xgboost_json import read_xgboost
+        from truerate.bundle.lightgbm_file import read_lightgbm
+        from truerate.bundle.xgboost_file import read_xgboost
 
         read = read_lightgbm if self.library == "lightgbm" else read_xgboost
         return read(self.model_file.read_bytes()).forest

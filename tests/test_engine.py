@@ -9,8 +9,8 @@ import pytest
 import xgboost
 from numpy.testing import assert_allclose, assert_array_equal
 
-from truerate.bundle.lightgbm_text import read_lightgbm
-from truerate.bundle.xgboost_json import read_xgboost
+from truerate.bundle.lightgbm_file import read_lightgbm
+from truerate.bundle.xgboost_file import read_xgboost
 from truerate.engine import Engine
 from truerate.engine.jit import Target
 from truerate.errors import ModelError
@@ -100,7 +100,9 @@ def xgboost_case(seed):
         return xgboost.DMatrix(values, missing=missing, feature_types=kinds, **more)
 
     booster = xgboost.train(parameters, matrix(x, label=y), 5)
-    forest = read_xgboost(booster.save_raw("json"), missing=missing if seed % 4 == 1 else None)
+    forest = read_xgboost(
+        booster.save_raw("json" if seed % 3 else "ubj"), missing=missing if seed % 4 == 1 else None
+    )
     rows = hostile_rows(rng, forest.forest, x)
     margins = booster.inplace_predict(rows, predict_type="margin", missing=missing)
     rows_for_shap = np.clip(rows, -3.4e38, 3.4e38)  # a DMatrix refuses infinity

@@ -1,0 +1,43 @@
+"""Nightly batch scoring with calibrated probabilities, and monitoring of predicted against actual.
+
+Each name loads on first use, so that a command pays only for the libraries that it needs.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from truerate.errors import DataError, InputError, ModelError, SettingsError, TruerateError
+
+if TYPE_CHECKING:
+    from truerate.api.bundles import calibrate, compare, evaluate, import_model, train
+    from truerate.api.frames import Model, load
+    from truerate.api.insight import explain, explain_row, query, write_report
+    from truerate.api.nights import monitor, recalibrate, run, score
+    from truerate.api.projects import demo, init
+    from truerate.api.versions import models, promote
+    from truerate.settings import Settings
+
+_HOMES = {
+    "api.bundles": ("calibrate", "compare", "evaluate", "import_model", "train"),
+    "api.frames": ("Model", "load"),
+    "api.insight": ("explain", "explain_row", "query", "write_report"),
+    "api.nights": ("monitor", "recalibrate", "run", "score"),
+    "api.projects": ("demo", "init"),
+    "api.versions": ("models", "promote"),
+    "settings": ("Settings",),
+}
+
+__all__ = [
+    "DataError", "InputError", "Model", "ModelError", "Settings", "SettingsError", "TruerateError",
+    "calibrate", "compare", "demo", "evaluate", "explain", "explain_row", "import_model", "init",
+    "load", "models", "monitor", "promote", "query", "recalibrate", "run", "score", "train",
+    "write_report",
+]  # fmt: skip
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        for home, names in _HOMES.items():
+            if name in names:
+                return getattr(import_module(f"truerate.{home}"), name)
+        raise AttributeError(f"module 'truerate' has no attribute {name!r}")

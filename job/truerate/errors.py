@@ -34,6 +34,10 @@ class DataError(InputError):
     """Features or labels cannot be used."""
 
 
+class NoRows(DataError):
+    """A date has nothing to read. In a range of dates, that is ordinary."""
+
+
 def listing(items: Iterable[object], most: int = 8) -> str:
     """Return the first few items, for a message.
 

@@ -54,7 +54,7 @@ class Source(_Table):
     table: str | None = None
     query: str | None = None
     driver: str | None = None
-    options: dict[str, str] = Field({}, repr=False)
+    options: dict[str, str] = Field(default={}, repr=False)
 
     @model_validator(mode="before")
     @classmethod
@@ -89,13 +89,13 @@ class Train(_Table):
     exclude: Names = ()
     class_weight: Literal["none", "balanced"] = "none"
     weight_power: Share = 1.0
-    scale_pos_weight: float | None = Field(None, gt=0)
+    scale_pos_weight: float | None = Field(default=None, gt=0)
     prune: bool = False
     prefer: Names = ()
     tune: bool = False
-    trials: int = Field(40, ge=1)
-    tune_seconds: float | None = Field(None, gt=0)
-    seed: int = Field(0, ge=0, lt=2**31)
+    trials: int = Field(default=40, ge=1)
+    tune_seconds: float | None = Field(default=None, gt=0)
+    seed: int = Field(default=0, ge=0, lt=2**31)
     parameters: dict[str, Any] = {}
 
 
@@ -117,26 +117,26 @@ class Settings(BaseSettings):
     training: Location | None = None
     id: Names = ()
     segments: Names = ()
-    horizon_days: int | None = Field(None, ge=0, le=36_500)
+    horizon_days: int | None = Field(default=None, ge=0, le=36_500)
     unlabelled: Level | None = None
     positive: Level | None = None
-    artifacts: Location = Field("artifacts", repr=False)
-    output: Location = Field("output", repr=False)
+    artifacts: Location = Field(default="artifacts", repr=False)
+    output: Location = Field(default="output", repr=False)
     timezone: str = "UTC"
-    reasons: int = Field(0, ge=0, le=100)
+    reasons: int = Field(default=0, ge=0, le=100)
     allow_broken: Names = ()
-    catch_up_days: int = Field(7, ge=0, le=3650)
+    catch_up_days: int = Field(default=7, ge=0, le=3650)
     min_coverage: Share = 0.95
-    restatement_days: int = Field(7, ge=0, le=3650)
-    tolerance: float = Field(0.10, ge=0)
-    webhook: str | None = Field(None, repr=False)
+    restatement_days: int = Field(default=7, ge=0, le=3650)
+    tolerance: float = Field(default=0.10, ge=0)
+    webhook: str | None = Field(default=None, repr=False)
     recalibrate_nightly: bool = False
-    chunk_rows: int = Field(65_536, ge=1)
-    threads: int | None = Field(None, ge=1)
+    chunk_rows: int = Field(default=65_536, ge=1)
+    threads: int | None = Field(default=None, ge=1)
     memory_limit: str | None = None
-    retries: int = Field(3, ge=0, le=10)
+    retries: int = Field(default=3, ge=0, le=10)
     scheduler: str | None = None
-    staging: Location | None = Field(None, repr=False)
+    staging: Location | None = Field(default=None, repr=False)
     job_name: str | None = None
     sources: dict[str, Source] = {}
     train: Train = Train()

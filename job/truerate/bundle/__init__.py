@@ -1,0 +1,1 @@
+"""The saved artifact: its feature contract, model readers, versions, and the scoring function."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,6 +28,17 @@ class TreeModel:
     levels: Mapping[int, tuple[Level, ...]] = field(default_factory=dict)
     n_coded: int = 0  # features that the library turned into codes, with or without `levels`
     weighting: Mapping[str, float] = field(default_factory=dict)
+
+
+def as_one_output(model: TreeModel) -> TreeModel:
+    """Restate a softmax over two classes as the second one's log-odds: the scores' difference."""
+    if model.link == "logistic":
+        raise ModelError("One-against-all needs three classes. Train with the binary objective.")
+    if isinstance(forest := model.forest, Forest):
+        sign = 2 * forest.outputs[forest.tree] - 1
+        base = np.diff(forest.base.astype(np.float64))
+        forest = replace(forest, base=base, outputs=0 * forest.outputs, value=sign * forest.value)
+    return replace(model, n_outputs=1, link=model.link and "logistic", forest=forest)
 
 
 @contextmanager

@@ -23,7 +23,7 @@ class Argmax:
 
     def __call__(self, probability: Floats) -> Codes:
         if len(probability) == 1:
-            return (probability[0] > 0.5).astype(np.int16)
+            return np.asarray(probability[0] > 0.5, np.int16)
         return _first_largest(probability)
 
 
@@ -35,7 +35,7 @@ class Threshold:
     rule: Literal["threshold"] = "threshold"
 
     def __call__(self, probability: Floats) -> Codes:
-        return (probability[0] >= self.threshold).astype(np.int16)
+        return np.asarray(probability[0] >= self.threshold, np.int16)
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 
 import numpy as np
-from scipy.optimize import isotonic_regression, minimize
 
 from truerate.calibration.calibrators import (
     Beta,
@@ -56,7 +55,8 @@ def fit_calibrator(margins: Floats, link: Link, labels: Codes, method: Method) -
         raise SettingsError(f"The {method} method is not for {kind}. Use --method auto.")
     if binary:
         terms = np.concatenate([log_sigmoid(margins), -log_sigmoid(-margins)])
-        return Beta(*_logistic(terms, happened[0]))
+        a, b, c = _logistic(terms, happened[0])
+        return Beta(a, b, c)
     return _matrix(log_probabilities(margins, link), labels)
 
 
@@ -78,6 +78,8 @@ def _minimise(
     bounds: Bounds,
     tol: float = 1e-12,
 ) -> Floats:
+    from scipy.optimize import minimize  # here, because it would double a small night's time
+
     options = {"ftol": tol, "gtol": 1e-8, "maxiter": 300, "maxcor": 40}
     found = minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options)
     return np.asarray(found.x)
@@ -87,7 +89,7 @@ def _softened(happened: Floats) -> Floats:
     """Return Platt's targets, just inside 0 and 1, which keep a perfect separation finite."""
     positives = happened.sum()
     low, high = 1 / (len(happened) - positives + 2), (positives + 1) / (positives + 2)
-    return np.where(happened > 0, high, low)
+    return np.where(happened > 0, float(high), float(low))
 
 
 def _logistic(terms: Floats, happened: Floats) -> list[float]:
@@ -112,6 +114,8 @@ def _platt(log_odds: Floats, happened: Floats) -> Sigmoid:
 
 def _isotonic(log_odds: Floats, happened: Floats) -> Rising:
     """Fit centred isotonic regression (Oron and Flournoy, 2017): join the middles of the steps."""
+    from scipy.optimize import isotonic_regression
+
     x, position, n = np.unique(log_odds, return_inverse=True, return_counts=True)
     steps = isotonic_regression(np.bincount(position, happened) / n, weights=n)
     starts = steps.blocks[:-1]

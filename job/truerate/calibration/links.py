@@ -27,7 +27,8 @@ def total(rows: Iterable[Floats]) -> Floats:
 
 
 def sigmoid(log_odds: Floats) -> Floats:
-    return 1 / (1 + np.exp(np.minimum(-log_odds, SUREST)))
+    odds_against: Floats = np.exp(np.minimum(-log_odds, SUREST))
+    return 1 / (1 + odds_against)
 
 
 def log_sigmoid(log_odds: Floats) -> Floats:

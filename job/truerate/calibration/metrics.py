@@ -96,6 +96,11 @@ def psi(counts: Counts, reference: Counts) -> float:
     return float(np.sum((now - before) * np.log(now / before)))
 
 
+def is_large(psi: float, n_rows: int) -> bool:
+    """Tell whether a PSI shows a large change. Chance alone gives about bins / rows."""
+    return psi > 0.25 + 50 / n_rows
+
+
 @dataclass(frozen=True)
 class ClassScores:
     """One class against the rest."""

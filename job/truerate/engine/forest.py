@@ -89,7 +89,7 @@ class Forest:
     @cached_property
     def leaves(self) -> Ints:
         nodes = np.concatenate([self.roots, self.left[self.splits], self.right[self.splits]])
-        return nodes[self.left[nodes] < 0]
+        return np.extract(self.left[nodes] < 0, nodes)
 
     @cached_property
     def tree(self) -> Ints:

@@ -237,7 +237,7 @@ class Code:
         self.builder = ir.IRBuilder(self._start)
 
     def constant(self, number: float, dtype: DTypeLike = np.int64) -> Value:
-        return Value(self.builder, _scalar_type(dtype)(np.dtype(dtype).type(number).item()))
+        return Value(self.builder, _scalar_type(dtype)(np.array(number, dtype).item()))
 
     def scratch(self, dtype: DTypeLike, size: int) -> Array:
         """Reserve memory on the stack. It stays in registers if only constants index it."""

@@ -109,7 +109,8 @@ def _forest(trees: list[Fields], n_features: int, n_outputs: int) -> Forest:
         child = column(key, np.int64)
         if ((child >= n_splits[tree]) | (~child >= n_leaves[tree])).any():
             raise ValueError("a child is outside its tree")
-        return np.where(child < 0, first_leaf[tree] + ~child, first_split[tree] + child)
+        node: Ints = np.where(child < 0, first_leaf[tree] + ~child, first_split[tree] + child)
+        return node
 
     left, right = children("left_child"), children("right_child")
     is_set, missing = kind & _CATEGORICAL > 0, kind >> 2 & 3

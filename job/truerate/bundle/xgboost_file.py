@@ -1,4 +1,4 @@
-"""Read XGBoost's JSON format."""
+"""Read XGBoost's JSON and UBJ formats."""
 
 import ctypes
 import json
@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from truerate.bundle import ubjson
 from truerate.bundle.trees import TreeModel, join_cuts, reading, with_missing
 from truerate.calibration.links import Link
 from truerate.engine import Forest
@@ -31,7 +32,7 @@ _MAX_WIDTH = 1_000_000  # far past the stated limits; it keeps a damaged count f
 def read_xgboost(content: bytes, *, missing: float | None = None) -> TreeModel:
     """Read a model as its estimator predicts: up to its best round, and with its `missing`."""
     with reading("XGBoost"):
-        learner = json.loads(content)["learner"]
+        learner = (ubjson.loads if is_ubj(content) else json.loads)(content)["learner"]
         sizes, booster = learner["learner_model_param"], learner["gradient_booster"]
         n_features, n_outputs = int(sizes["num_feature"]), max(int(sizes["num_class"]), 1)
         if not 0 < max(n_features, n_outputs) < _MAX_WIDTH:
@@ -60,6 +61,10 @@ def read_xgboost(content: bytes, *, missing: float | None = None) -> TreeModel:
         )
 
 
+def is_ubj(content: bytes) -> bool:
+    return content[:2] in (b"{L", b"{i", b"{U")
+
+
 def _obstacle(objective: str, model: Json) -> str | None:
     if "trees" not in model:
         return "it is linear"
@@ -74,7 +79,7 @@ def _levels(encoding: Json) -> tuple[Level, ...]:
     """Return a feature's levels, or none if the file does not hold them whole."""
     if "offsets" not in encoding:
         return tuple(map(int, encoding["values"]))
-    text = bytes(byte & 0xFF for byte in encoding["values"])
+    text = bytes(int(byte) & 0xFF for byte in encoding["values"])
     # XGBoost counts characters where it stores bytes, which cuts up levels that are not ASCII.
     if not text.isascii():
         return ()
@@ -94,6 +99,8 @@ def _forest(
     def column(key: str, dtype: DTypeLike) -> NDArray[Any]:
         if [len(tree[key]) for tree in trees] != sizes.tolist():
             raise ValueError(f"{key} has the wrong length")
+        if trees and isinstance(trees[0][key], np.ndarray):
+            return np.concatenate([tree[key] for tree in trees]).astype(dtype)
         return np.fromiter(chain.from_iterable(tree[key] for tree in trees), dtype, len(tree))
 
     def children(key: str) -> Ints:
@@ -109,7 +116,7 @@ def _forest(
         sets = (fields.get(f"categories_{key}", []) for key in ("nodes", "segments", "sizes"))
         for node, start, size in zip(*sets, strict=True):
             codes = np.array(fields["categories"][start : start + size], np.int64)
-            special[root + node] = _cut_below(np.setxor1d(codes, codes + 1).astype(np.float32))
+            special[root + int(node)] = _cut_below(np.setxor1d(codes, codes + 1).astype(np.float32))
     if missing is not None:
         stand_in = np.float32(missing)
         low, high = _cut_below(np.array([stand_in, np.nextafter(stand_in, np.float32(np.inf))]))
@@ -117,7 +124,7 @@ def _forest(
             cuts = special.get(node, cut[node : node + 1])
             special[node] = with_missing(cuts, (low, high), bool(nan_right[node]))
     n_cuts, cuts = join_cuts(left >= 0, cut, special)
-    if weights := learner["gradient_booster"].get("weight_drop"):
+    if len(weights := learner["gradient_booster"].get("weight_drop", [])):
         condition = condition * np.array(weights, np.float32)[tree]
     return Forest(
         n_features,

@@ -1,0 +1,3 @@
+from truerate.cli import main
+
+main()

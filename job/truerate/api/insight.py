@@ -1,0 +1,117 @@
+"""Look into the output and the model: SQL, explanations, and the report."""
+
+import logging
+from collections.abc import Sequence
+from datetime import date as Date
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+
+from truerate.api.context import Config, Day, as_date, project, settings_of
+from truerate.api.tables import as_rows
+from truerate.bundle.explaining import Importance, importances
+from truerate.bundle.store import Store
+from truerate.errors import DataError, SettingsError, TruerateError, listing
+from truerate.scoring.revisiting import RowExplanation, explain_scored_row, sample_features
+from truerate.secrets import read_text
+from truerate.warehouse import sql
+from truerate.warehouse.output import Output
+from truerate.warehouse.queries import tables_named
+from truerate.warehouse.tables import TABLES
+
+if TYPE_CHECKING:
+    import polars as pl
+
+log = logging.getLogger(__name__)
+
+
+def ready_queries() -> list[str]:
+    return sorted(path.stem for path in (sql.PACKAGED / "queries").glob("*.sql"))
+
+
+def query(text: str | Path, config: Config = None, **parameters: object) -> "pl.DataFrame":
+    """Run SQL, a .sql file or a ready query over the output tables. `parameters` fill `$names`."""
+    import polars as pl
+
+    settings, text = settings_of(config), str(text)
+    if text in ready_queries():
+        text = sql.packaged(f"queries/{text}")
+    elif text.endswith(".sql"):
+        text = read_text(Path(text))
+    elif text.isidentifier():
+        raise SettingsError(f"{text} is not SQL or one of {listing(ready_queries())}.")
+    with project(settings) as session, session.scope("run the query"):
+        output = Output(session)
+        values = {"n": 10, "by": "probability", "column": next(iter(settings.id), None)}
+        if "date" in sql.parameters(text) - parameters.keys():
+            values["date"] = _latest(output)
+        given = {k.lower(): str(v) for k, v in (values | parameters).items() if v is not None}
+        if absent := sql.parameters(text) - given.keys():
+            raise SettingsError(f"The query needs a value: --param {min(absent)}=VALUE")
+        text = sql.with_values(text, given)
+        for table in tables_named(session, text) & set(TABLES):
+            session.define(table, output.read_or_empty(table))
+        return pl.DataFrame(session.table(text))
+
+
+def explain(
+    config: Config = None, *, data: Any = None, date: Day = None, model: str | None = None
+) -> list[Importance]:
+    """Return importances. SHAP is taken over a sample of `data`, or else of a date's features."""
+    settings = settings_of(config)
+    bundle = Store(settings).load(model)
+    rows: str | pa.Table | None = None if data is None else as_rows(data, settings)
+    with project(settings) as session:
+        day = (
+            as_date(date, settings.today())
+            if date or rows is not None
+            else _latest(Output(session))
+        )
+        try:
+            sample = sample_features(session, bundle, rows, day or settings.today())
+        except (DataError, SettingsError) as error:
+            if date or rows is not None:
+                raise
+            log.warning("SHAP values need rows, such as from --data. %s", error)
+            sample = None
+    return importances(bundle, sample)
+
+
+def explain_row(
+    id: object | Sequence[object], config: Config = None, *, date: Day = None
+) -> RowExplanation:
+    """Say why a row got its class, under the version that scored it."""
+    settings = settings_of(config)
+    values = [str(value) for value in (id if isinstance(id, list | tuple) else [id])]
+    with project(settings) as session:
+        output = Output(session)
+        day = as_date(date, (None if date else _latest(output)) or settings.today())
+        return explain_scored_row(output, Store(settings), values, day)
+
+
+def write_report(
+    config: Config = None, *, path: str | Path = "report.html", start: Day = None, end: Day = None
+) -> Path:
+    """Write one HTML file that works offline. By default it covers the last 366 dates scored."""
+    from truerate.report.history import read_history
+    from truerate.report.pages import monitoring_page, save_page
+
+    settings, path = settings_of(config), Path(path).absolute()
+    with project(settings) as session:
+        output = Output(session)
+        last = as_date(end, _latest(output) or settings.today())
+        history = read_history(
+            output, as_date(start, Date.fromordinal(last.toordinal() - 365)), last
+        )
+    try:
+        important = explain(settings, model=history.daily[-1]["model_version"])
+    except TruerateError as error:
+        log.warning("The report has no importances. %s", error)
+        important = []
+    save_page(monitoring_page(history, important), path)
+    return path
+
+
+def _latest(output: Output) -> Date | None:
+    return next((d for d in reversed(output.attempted()) if output.first_row("scores", d)), None)

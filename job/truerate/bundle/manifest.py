@@ -1,0 +1,122 @@
+"""What a bundle records beside its model, and that record as JSON."""
+
+import json
+from dataclasses import dataclass, field
+from datetime import date, datetime
+from functools import cache
+from hashlib import sha256
+from typing import Any, Literal
+
+from pydantic import TypeAdapter
+
+from truerate.bundle.features import Feature
+from truerate.calibration.calibrators import Calibrator, Numbers, Uncalibrated
+from truerate.calibration.decisions import Argmax, Rule
+from truerate.calibration.links import Link
+from truerate.errors import ModelError
+from truerate.settings import Level
+
+FORMAT = 1
+
+ModelFormat = Literal["lightgbm", "xgboost", "pickle"]
+Span = tuple[date, date]
+
+
+@dataclass(frozen=True)
+class ModelInfo:
+    format: ModelFormat
+    file: str
+    sha256: str
+    library: str  # the name and version that answered the probes
+    link: Link
+    scale: float = 1.0  # from the model's raw score to the positive class's log-odds
+    is_classifier: bool = True  # if not, only a fitted calibrator gives its margins a meaning
+    missing: float | None = None
+    weighting: dict[str, float] = field(default_factory=dict)
+
+    @property
+    def id(self) -> str:
+        """What all the versions of one model share, whatever their calibrators."""
+        return self.sha256[:12]
+
+
+@dataclass(frozen=True)
+class Histogram:
+    edges: Numbers
+    counts: tuple[int, ...]  # up to each edge, above the last, and missing
+
+
+@dataclass(frozen=True)
+class Reference:
+    """The rows that the calibrator was fitted on, in summary."""
+
+    n_rows: int
+    class_rates: Numbers
+    features: dict[str, Histogram]
+    margins: tuple[Histogram, ...]
+    days: dict[date, tuple[Numbers, ...]]  # by output: rows, and the sums of p, p(1 - p) and y
+    sketch: tuple[int, ...]  # hashes of a few of the rows, to know them again
+
+
+@dataclass(frozen=True)
+class Probes:
+    """Made-up rows, with the answers of the model's own library."""
+
+    columns: dict[str, tuple[Level | None, ...]]
+    margins: tuple[Numbers, ...]
+    probabilities: tuple[Numbers, ...]
+
+
+@dataclass(frozen=True)
+class Manifest:
+    model: ModelInfo
+    features: tuple[Feature, ...]
+    classes: tuple[Level, ...]  # in the model's order, except that of two, the positive is last
+    probes: Probes
+    calibrator: Calibrator = field(default_factory=Uncalibrated)
+    decision: Rule = field(default_factory=Argmax)
+    frozen: Calibrator | None = None  # the calibrator from before any `recalibrate`
+    fitted_on: tuple[Span, ...] = ()
+    reference: Reference | None = None
+    made_by: str = "import"
+    made_at: datetime | None = None
+    parent: str | None = None
+    meta: dict[str, Any] = field(default_factory=dict)
+
+
+@cache
+def _adapter() -> TypeAdapter[Manifest]:
+    return TypeAdapter(Manifest)
+
+
+def _digest(fields: dict[str, Any]) -> str:
+    return sha256(json.dumps(fields, sort_keys=True).encode()).hexdigest()
+
+
+def dump_manifest(manifest: Manifest) -> tuple[bytes, str]:
+    """Return the JSON, and the digest in it that shows any later edit."""
+    fields = {"format": FORMAT, **json.loads(_adapter().dump_json(manifest))}
+    digest = _digest(fields)
+    lines = (
+        f"{json.dumps(name)}: {json.dumps(value, ensure_ascii=False)}"
+        for name, value in (fields | {"digest": digest}).items()
+    )
+    return ("{\n" + ",\n".join(lines) + "\n}\n").encode(), digest
+
+
+def parse_manifest(content: bytes, where: str) -> Manifest:
+    try:
+        fields = json.loads(content)
+        if fields["format"] > FORMAT:
+            raise ModelError(
+                f"{where} has bundle format {fields['format']}, and this truerate reads up to "
+                f"{FORMAT}. Upgrade truerate."
+            )
+        if fields.pop("digest") != _digest(fields):
+            raise ValueError("it was edited")
+        return _adapter().validate_json(content)
+    except (LookupError, RecursionError, TypeError, ValueError) as error:
+        raise ModelError(
+            f"The manifest of {where} is damaged ({str(error)[:100]}). Restore it from a copy, "
+            "or import the model again."
+        ) from error

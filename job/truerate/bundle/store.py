@@ -1,0 +1,101 @@
+"""The `artifacts` folder: versions that never change, and which of them is current."""
+
+import re
+from dataclasses import replace
+from datetime import UTC, datetime
+from hashlib import sha256
+
+from truerate.bundle.bundle import Bundle
+from truerate.bundle.manifest import Manifest, dump_manifest, parse_manifest
+from truerate.errors import ModelError, listing
+from truerate.settings import Settings
+from truerate.warehouse.faults import explained, retrying
+from truerate.warehouse.folders import open_folder
+
+CURRENT, MANIFEST = "CURRENT", "manifest.json"
+
+_VERSION = re.compile(r"v(\d+)-[0-9a-f]{8}")
+
+
+class Store:
+    def __init__(self, settings: Settings) -> None:
+        self._folder = open_folder(settings.locate(settings.artifacts))
+        self._retries = settings.retries
+        self._loaded: dict[str, Bundle] = {}
+
+    def _read(self, path: str) -> bytes | None:
+        return retrying(lambda: self._folder.read(path), "read the bundle", retries=self._retries)
+
+    def _write(self, path: str, content: bytes) -> None:
+        retrying(
+            lambda: self._folder.write(path, content), "save the bundle", retries=self._retries
+        )
+
+    def _names(self) -> list[str]:
+        with explained("list the bundles"):
+            return sorted(filter(_VERSION.fullmatch, self._folder.names()), key=_number)
+
+    def versions(self) -> dict[str, Manifest]:
+        """Return the versions, oldest first. One that is half saved has no manifest yet."""
+        return {name: found for name in self._names() if (found := self.manifest(name))}
+
+    def manifest(self, version: str) -> Manifest | None:
+        written = self._read(f"{version}/{MANIFEST}")
+        return None if written is None else parse_manifest(written, version)
+
+    def current(self) -> str | None:
+        return (self._read(CURRENT) or b"").decode(errors="replace").strip() or None
+
+    def resolve(self, version: str | None) -> str:
+        """Return a version's whole name. `v3` will do, and None or `current` is the current one."""
+        if version in (None, "current") and not (version := self.current()):
+            raise ModelError(
+                f"There is no model in {self._folder.root}. Make one with `truerate import` or "
+                "`truerate train`, or set artifacts to the folder that has it."
+            )
+        if version and _VERSION.fullmatch(version):
+            return version
+        names = self._names()
+        if len(found := [name for name in names if name.startswith(f"{version}-")]) != 1:
+            raise ModelError(f"{version} names no one version. There are: {listing(names[::-1])}.")
+        return found[0]
+
+    def load(self, version: str | None = None) -> Bundle:
+        name = self.resolve(version)
+        if name not in self._loaded:
+            if not (manifest := self.manifest(name)):
+                raise ModelError(
+                    f"Version {name} is not in {self._folder.root}. Restore it, or choose another "
+                    "from `truerate models` with --model."
+                )
+            content = self._read(f"{name}/{manifest.model.file}") or b""
+            if sha256(content).hexdigest() != manifest.model.sha256:
+                raise ModelError(
+                    f"The model file of {name} is missing or was changed. Restore it from a copy "
+                    "(with git, mark it as binary), or import the model again."
+                )
+            bundle = Bundle(manifest, content, name)
+            bundle.check_probes()
+            self._loaded = {name: bundle}
+        return self._loaded[name]
+
+    def save(self, bundle: Bundle, *, promote: bool = False) -> str:
+        """Save a new version. Only the first becomes current unasked."""
+        bundle.check_probes()
+        manifest = replace(bundle.manifest, made_at=datetime.now(UTC))
+        written, digest = dump_manifest(manifest)
+        name = f"v{max(map(_number, self._names()), default=0) + 1}-{digest[:8]}"
+        self._write(f"{name}/{manifest.model.file}", bundle.content)
+        self._write(f"{name}/{MANIFEST}", written)
+        if promote or not self.current():
+            self.promote(name)
+        return name
+
+    def promote(self, version: str) -> str:
+        name = self.load(version).version
+        self._write(CURRENT, f"{name}\n".encode())
+        return name
+
+
+def _number(version: str) -> int:
+    return int(version[1 : version.index("-")])

@@ -1,0 +1,119 @@
+"""The nightly commands."""
+
+from typing import Annotated
+
+import typer
+
+import truerate
+from truerate.cli import printing
+from truerate.cli.common import Config, MethodOption, Promote, Version, command, option, settings
+
+Date = Annotated[str | None, option("The date, as 2024-12-31. [default: today]", metavar="DATE")]
+Start = Annotated[str | None, option("The first date of a range.", "--from", metavar="DATE")]
+End = Annotated[str | None, option("Its last date. [default: today]", "--to", metavar="DATE")]
+AsOf = Annotated[
+    str | None, option("The date up to which outcomes are known. [default: today]", metavar="DATE")
+]
+Replace = Annotated[
+    bool, option("In a range, score again the dates that have scores.", "--replace")
+]
+FailOnAlert = Annotated[bool, option("Exit with 3 if an overall alert is open.", "--fail-on-alert")]
+Scheduler = Annotated[str | None, option("Score on this Dask cluster.", metavar="ADDRESS")]
+Output = Annotated[str | None, option("Where the tables go.", metavar="PLACE")]
+Threads = Annotated[int | None, option("Threads. [default: the processors allowed]", metavar="N")]
+ChunkRows = Annotated[int | None, option("Rows scored at once. It changes no result.", metavar="N")]
+
+
+@command(printing.run)
+def run(
+    date: Date = None,
+    start: Start = None,
+    end: End = None,
+    as_of: AsOf = None,
+    model: Version = None,
+    replace: Replace = False,
+    fail_on_alert: FailOnAlert = False,
+    scheduler: Scheduler = None,
+    output: Output = None,
+    threads: Threads = None,
+    chunk_rows: ChunkRows = None,
+    config: Config = None,
+) -> object:
+    """Score, then monitor. The nightly command.
+
+    Example: truerate run --date 2013-09-10
+    """
+    chosen = settings(
+        config, scheduler=scheduler, output=output, threads=threads, chunk_rows=chunk_rows
+    )
+    return truerate.run(
+        chosen, date=date, start=start, end=end, as_of=as_of, model=model, replace=replace
+    )
+
+
+@command(printing.scored)
+def score(
+    date: Date = None,
+    start: Start = None,
+    end: End = None,
+    as_of: AsOf = None,
+    model: Version = None,
+    replace: Replace = False,
+    scheduler: Scheduler = None,
+    output: Output = None,
+    threads: Threads = None,
+    chunk_rows: ChunkRows = None,
+    config: Config = None,
+) -> object:
+    """Score dates and publish them.
+
+    Example: truerate score --from 2013-05-01 --to 2013-05-31
+    """
+    chosen = settings(
+        config, scheduler=scheduler, output=output, threads=threads, chunk_rows=chunk_rows
+    )
+    return truerate.score(
+        chosen, date=date, start=start, end=end, as_of=as_of, model=model, replace=replace
+    )
+
+
+@command(printing.monitored)
+def monitor(
+    date: Date = None,
+    start: Start = None,
+    end: End = None,
+    as_of: AsOf = None,
+    replace: Annotated[
+        bool, option("Accept that a date lost most of its labels.", "--replace")
+    ] = False,
+    fail_on_alert: FailOnAlert = False,
+    output: Output = None,
+    threads: Threads = None,
+    config: Config = None,
+) -> object:
+    """Compare predicted with actual, and raise alerts.
+
+    It visits the dates that are still open, and any that you give. Example: truerate monitor
+    """
+    chosen = settings(config, output=output, threads=threads)
+    return truerate.monitor(chosen, date=date, start=start, end=end, as_of=as_of, replace=replace)
+
+
+@command(printing.recalibration)
+def recalibrate(
+    method: MethodOption = None,
+    days: Annotated[int, typer.Option(help="Labelled dates to fit on.", min=1)] = 14,
+    as_of: AsOf = None,
+    promote: Promote = False,
+    output: Output = None,
+    config: Config = None,
+) -> object:
+    """Refit the calibrator from stored margins and labels.
+
+    Without --method only the intercept moves. Example: truerate recalibrate --promote
+    """
+    chosen = settings(config, output=output)
+    return truerate.recalibrate(chosen, method=method, days=days, as_of=as_of, promote=promote)
+
+
+COMMANDS = run, score, monitor, recalibrate

@@ -1,0 +1,117 @@
+"""Each result, for a person."""
+
+from __future__ import annotations
+
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any
+
+from truerate.report.tables import Table, evaluation_tables, importance_tables
+from truerate.report.terminal import print_table, printable
+
+if TYPE_CHECKING:
+    from pathlib import Path
+
+    from truerate.api.bundles import Made
+    from truerate.api.nights import RunResult
+    from truerate.api.projects import Demo
+    from truerate.bundle.explaining import Importance
+    from truerate.monitoring.monitor import Monitored
+    from truerate.monitoring.recalibration import Recalibration
+    from truerate.scoring.revisiting import RowExplanation
+    from truerate.scoring.schedule import Scored
+    from truerate.training.evaluation import Evaluation
+
+MOST_LINES = 10
+
+
+def say(*lines: object) -> None:
+    for line in lines:
+        print(printable(str(line)))
+
+
+def records(result: list[Any]) -> None:
+    print_table(Table.of("", map(asdict, result))) if result else say("There are none yet.")
+
+
+def files(paths: list[Path]) -> None:
+    say(*(f"Wrote {path}" for path in paths), f"Next, edit {paths[0]}.")
+
+
+def evaluation(result: Evaluation) -> None:
+    for table in evaluation_tables(result):
+        print_table(table)
+    say("Diagnosis", *(f"- {line}" for line in [*result.notes, *result.diagnosis]))
+    say(*(f"Warning: {line}" for line in result.warnings))
+
+
+def made(result: Made | list[Any]) -> None:
+    if isinstance(result, list):
+        return records(result)
+    if result.evaluation:
+        evaluation(result.evaluation)
+    use = "It is current." if result.is_current else f"To use it: truerate promote {result.version}"
+    say(f"Saved {result.version} (calibrator: {result.method}; rule: {result.rule}). {use}")
+    if result.obstacle:
+        say(f"Its own library will score it, slowly, because {result.obstacle}.")
+    return None
+
+
+def scored(result: Scored) -> None:
+    nights = result.nights
+    when = f"on {nights[0].score_date}" if len(nights) == 1 else f"on {len(nights)} dates"
+    versions = ", ".join(dict.fromkeys(night.model_version for night in nights))
+    say(f"Scored {sum(n.n_rows for n in nights):,} rows {when}{versions and ' with '}{versions}.")
+
+
+def monitored(result: Monitored) -> None:
+    for row in result.figures[-MOST_LINES:]:
+        is_labelled = row["gap"] is not None
+        predicted = row["predicted_mean_labelled" if is_labelled else "predicted_mean"]
+        actual = f", actual {row['actual_rate']:.2%}" if is_labelled else ""
+        say(
+            f"{row['score_date']} class {row['class']}: predicted "
+            f"{predicted:.2%}{actual} ({row['status']})"
+        )
+    say(*(f"Open alert: {event['message']}" for event in result.open_alerts))
+
+
+def recalibration(result: Recalibration) -> None:
+    say(
+        "Fitted on {} to {}, and judged on {} to {}: ".format(*result.fitted_on, *result.judged_on)
+        + f"log loss {result.new_log_loss:.4f} against the current {result.current_log_loss:.4f}."
+    )
+    use = "It is current." if result.promoted else f"To use it: truerate promote {result.version}"
+    say(
+        f"Saved {result.version}. {use}" if result.version else "It is no better, and is not saved."
+    )
+
+
+def run(result: RunResult) -> None:
+    scored(result.scored)
+    monitored(result.monitored)
+    if result.recalibration:
+        recalibration(result.recalibration)
+
+
+def explanation(result: list[Importance] | RowExplanation) -> None:
+    if isinstance(result, list):
+        for table in importance_tables(result, 20):
+            print_table(table)
+        return
+    say(
+        f"On {result.score_date}, {result.model_version} assigned {result.predicted_class}. Class "
+        f"{result.explained_class} had probability {result.probability:.2%}, from a margin of "
+        f"{result.margin:.3f}: a base of {result.base_margin:.3f}, plus these."
+    )
+    records(result.contributions[:20])
+
+
+def demo(result: Demo) -> None:
+    first = result.by_month[0]
+    say(
+        "A class-weighted model was trained on January to March, and calibrated on April.",
+        f"In May, {first['actual']:.1%} of flights were late. It predicted "
+        f"{first['uncalibrated']:.1%} before calibration and {first['predicted']:.1%} after.\n",
+    )
+    print_table(Table.of("Share of flights that are late", result.by_month))
+    say("Alerts", *(f"- {line}" for line in result.alerts), f"\nOpen {result.report}")

@@ -1,0 +1,1 @@
+"""Predicted against actual: labels, the daily tables, alerts and recalibration."""

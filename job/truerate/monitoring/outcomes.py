@@ -1,0 +1,158 @@
+"""Join a date's scores to what then happened."""
+
+from dataclasses import dataclass
+from datetime import date
+from hashlib import sha256
+
+from truerate.bundle.classes import MAX_CLASSES, label_codes, setting_class
+from truerate.bundle.details import Details
+from truerate.errors import DataError, NoRows, listing
+from truerate.warehouse.ids import repeated_ids
+from truerate.warehouse.output import Output
+from truerate.warehouse.queries import Query, Rows
+from truerate.warehouse.session import Session
+from truerate.warehouse.sql import literal, quote
+
+_NO_LABEL = "null::smallint"
+
+
+@dataclass(frozen=True)
+class Published:
+    """The run whose scores stand for a date."""
+
+    day: date
+    run_id: str
+    details: Details
+
+    @staticmethod
+    def find(output: Output, day: date) -> "Published | None":
+        if not (row := output.first_row("scores", day)):
+            return None
+        for attempt in output.rows("run_details", day, day):
+            if attempt["run_id"] == row["run_id"]:
+                return Published(day, row["run_id"], Details.from_json(attempt["details"]))
+        raise DataError(
+            f"The run_details table has lost {day}. Restore it, or score that date again."
+        )
+
+
+@dataclass(frozen=True)
+class Labels:
+    """A date's labels, until the session's scope ends. Their id columns are `id_0` and so on."""
+
+    select: str  # gives the ids and `class`
+    id_types: list[str]
+    counts: dict[int, int]  # by class
+    id_hashes: int  # their sum, which is the same in any order
+    digest: str
+
+
+def read_labels(session: Session, published: Published, as_of: date) -> Labels | None:
+    """Return the labels, or None if there are none."""
+    query, details = Query.of(session.settings, "labels"), published.details
+    try:
+        rows = query.open_date(session, published.day, as_of)
+    except NoRows:
+        return None
+    ids = [rows.require(name) for name in details.ids]
+    label, aliases = quote(rows.require("label")[0]), _aliases(details)
+    renamed = ", ".join(
+        f"{quote(name)} as {alias}" for (name, _), alias in zip(ids, aliases, strict=True)
+    )
+    # It is read more than once, so any query that does work of its own runs first.
+    session.define(
+        table := session.new_name(),
+        f"select {renamed}, {label} as label from ({rows.select})",
+        stored=not query.is_plain,
+    )
+    groups = session.rows(
+        "select label, label::varchar as text, count(*) as n, "
+        f"sum(hash({', '.join(aliases)})) as hashes"
+        f" from {table} where label is not null group by label order by label "
+        f"limit {4 * MAX_CLASSES}"
+    )
+    codes = label_codes(
+        [group["label"] for group in groups], details.classes, f"{rows.name}, for {published.day},"
+    )
+    known = [(group, code) for group, code in zip(groups, codes, strict=True) if code is not None]
+    if not known:
+        return None
+    counts: dict[int, int] = {}
+    for group, code in known:
+        counts[code] = counts.get(code, 0) + group["n"]
+    cases = " ".join(f"when {literal(group['text'])} then {code}" for group, code in known)
+    coded = f"select {', '.join(aliases)}, (case label {cases} end)::smallint as class from {table}"
+    return Labels(
+        f"from ({coded}) where class is not null",
+        [type_ for _, type_ in ids],
+        counts,
+        sum(group["hashes"] for group, _ in known),
+        sha256(str(groups).encode()).hexdigest()[:16],
+    )
+
+
+def _aliases(details: Details) -> list[str]:
+    return [f"id_{index}" for index in range(len(details.ids))]
+
+
+def join_labels(
+    output: Output, published: Published, labels: Labels | None, *, mature: bool = True
+) -> str:
+    """Return a query of the scores, each once, with `label` as a class's position and `matched`."""
+    session, details = output.session, published.details
+    scores = f"({output.read('scores', published.day, published.day)})"
+    absent = _NO_LABEL
+    if mature and session.settings.unlabelled is not None:
+        absent = str(setting_class("unlabelled", session.settings.unlabelled, details.classes))
+    if not labels:
+        return f"select *, {absent} as label, false as matched from {scores}"
+    same_id = _same_id(Rows("scores", scores, session.columns(f"from {scores}")), details, labels)
+    select, matched = labels.select, "labels.class is not null"
+    if sum(labels.counts.values()) == details.n_rows and labels.id_hashes == _id_hashes(
+        session, scores, details
+    ):
+        # Every score has exactly one label, so the commonest class need not be joined at all.
+        absent = str(max(labels.counts, key=labels.counts.__getitem__))
+        select, matched = f"{select} and class != {absent}", "true"
+    elif repeated_ids(session, select, _aliases(details), sum(labels.counts.values())):
+        select = _one_label_each(session, select, published)
+    return (
+        f"select scores.*, coalesce(labels.class, {absent}) as label, {matched} as matched"
+        f" from {scores} as scores left join ({select}) as labels on {same_id}"
+    )
+
+
+def _id_hashes(session: Session, scores: str, details: Details) -> int:
+    return int(
+        session.rows(f"select sum(hash({quote(*details.ids)})) as sum from {scores}")[0]["sum"]
+    )
+
+
+def _same_id(scores: Rows, details: Details, labels: Labels) -> str:
+    conditions = []
+    for name, alias, theirs in zip(details.ids, _aliases(details), labels.id_types, strict=True):
+        types = {scores.require(name)[1], "VARCHAR" if theirs.startswith("ENUM") else theirs}
+        if "VARCHAR" in types and not types <= {"VARCHAR", "UUID"}:
+            raise DataError(
+                f"The id {name} is {scores.require(name)[1]} in the scores and {theirs} in the "
+                "labels, and 7 would match both '007' and '7'. Cast it in the labels query."
+            )
+        cast = "::varchar" if types == {"VARCHAR", "UUID"} else ""
+        conditions.append(f"scores.{quote(name)}{cast} = labels.{alias}{cast}")
+    return " and ".join(conditions)
+
+
+def _one_label_each(session: Session, select: str, published: Published) -> str:
+    """Drop labels that are merely repeated, and refuse those that disagree."""
+    ids = ", ".join(_aliases(published.details))
+    differing = session.rows(
+        f"select {ids} from ({select}) group by all having min(class) < max(class) "
+        "order by all limit 5"
+    )
+    if differing:
+        shown = listing("/".join(map(str, row.values())) for row in differing)
+        raise DataError(
+            f"Some ids have two different labels for {published.day}, such as {shown}. Make the "
+            "labels query give one outcome for each row that was scored on $score_date."
+        )
+    return f"select distinct * from ({select})"

@@ -1,0 +1,144 @@
+"""Refit a calibrator from stored margins and matured labels, without scoring again."""
+
+from dataclasses import dataclass, replace
+from datetime import date, timedelta
+
+import numpy as np
+
+from truerate.bundle.bundle import Bundle
+from truerate.bundle.calibrating import FEWEST_ROWS, with_calibrator
+from truerate.bundle.store import Store
+from truerate.calibration.calibrators import Calibrator
+from truerate.calibration.fitting import fit_calibrator, fit_shift
+from truerate.calibration.links import Codes, Floats
+from truerate.calibration.metrics import log_loss
+from truerate.errors import DataError
+from truerate.monitoring.episodes import JUDGED
+from truerate.monitoring.outcomes import Published, join_labels, read_labels
+from truerate.settings import Method
+from truerate.warehouse.output import Output
+from truerate.warehouse.sql import quote
+
+FIT_DAYS = 14
+JUDGE_DAYS = 3
+MOST_ROWS_A_DAY = 100_000
+SEARCH_DAYS = 400  # how far back labelled dates are looked for
+
+
+class TooFewLabels(DataError):
+    """There is not yet enough to refit on."""
+
+
+@dataclass(frozen=True)
+class Recalibration:
+    fitted_on: tuple[date, date]
+    judged_on: tuple[date, date]
+    current_log_loss: float
+    new_log_loss: float
+    version: str | None = None  # the new one, saved only if it won
+    promoted: bool = False
+
+
+@dataclass(frozen=True)
+class _Day:
+    day: date
+    margins: Floats
+    labels: Codes
+
+
+def recalibrate(
+    output: Output, as_of: date, *, method: Method | None, days: int = FIT_DAYS, promote: bool
+) -> Recalibration:
+    """Fit on `days` dates, and judge on the next. A winner is fitted again on the latest dates.
+
+    With no `method`, only the intercepts move.
+    """
+    store = Store(output.session.settings)
+    bundle = store.load()
+    manifest, link = bundle.manifest, bundle.manifest.model.link
+    frozen = manifest.frozen or manifest.calibrator
+    known = _labelled_days(output, bundle, as_of, days + JUDGE_DAYS)
+    n_later = min(JUDGE_DAYS, len(known) // 2)
+    if not n_later:
+        raise TooFewLabels(
+            f"Recalibrating needs two dates that this model scored and whose labels are in, and "
+            f"there are {len(known)}. Run `truerate monitor`, or wait for labels."
+        )
+
+    def fit(chosen: list[_Day]) -> Calibrator:
+        margins, labels = _joined(chosen)
+        if np.bincount(labels, minlength=len(bundle.classes)).min() < FEWEST_ROWS:
+            raise TooFewLabels(
+                f"From {chosen[0].day} to {chosen[-1].day} a class has under {FEWEST_ROWS} "
+                "labelled rows. Give more --days."
+            )
+        return (
+            fit_calibrator(margins, link, labels, method)
+            if method
+            else fit_shift(frozen, margins, link, labels)
+        )
+
+    earlier, later = known[:-n_later], known[-n_later:]
+    margins, labels = _joined(later)
+    rival = _as_it_was(store, bundle, later[0].day)
+    before, after = (log_loss(each(margins, link), labels) for each in (rival, fit(earlier)))
+    result = Recalibration(
+        (earlier[0].day, earlier[-1].day), (later[0].day, later[-1].day), before, after
+    )
+    if result.new_log_loss >= result.current_log_loss:
+        return result
+    latest = known[-days:]
+    own_spans = manifest.fitted_on[:-1] if manifest.frozen else manifest.fitted_on
+    refitted = with_calibrator(
+        bundle,
+        fit(latest),
+        frozen=frozen,
+        fitted_on=(*own_spans, (latest[0].day, latest[-1].day)),
+        made_by="recalibrate",
+        parent=bundle.version,
+    )
+    return replace(result, version=store.save(refitted, promote=promote), promoted=promote)
+
+
+def _as_it_was(store: Store, bundle: Bundle, day: date) -> Calibrator:
+    """Return the calibrator of the latest ancestor that has not seen the answers from `day` on."""
+    manifest = bundle.manifest
+    while manifest.frozen and manifest.parent and manifest.fitted_on[-1][1] >= day:
+        if not (parent := store.manifest(manifest.parent)):
+            return manifest.frozen
+        manifest = parent
+    return manifest.calibrator
+
+
+def _labelled_days(output: Output, bundle: Bundle, as_of: date, count: int) -> list[_Day]:
+    session, horizon = output.session, output.session.settings.horizon_days or 0
+    last = as_of - timedelta(horizon)
+    for back in (2 * count, SEARCH_DAYS):  # the short search nearly always does
+        totals = (
+            r for r in output.rows("monitoring", last - timedelta(back), last) if not r["segment"]
+        )
+        usable = (
+            r for r in totals if r["status"] in JUDGED and r["model_id"] == bundle.manifest.model.id
+        )
+        if len(days := sorted({row["score_date"] for row in usable})[-count:]) == count:
+            break
+    found = []
+    for published in filter(None, (Published.find(output, day) for day in days)):
+        if published.details.classes != bundle.classes:
+            continue
+        with session.scope(f"read the outcomes of {published.day}"):
+            labels = read_labels(session, published, as_of)
+            one_in = published.details.n_rows // MOST_ROWS_A_DAY + 1
+            table = session.table(
+                f"select label, {quote(*bundle.output_columns('margin'))}"
+                f" from ({join_labels(output, published, labels)}) where label is not null"
+                f" and hash({quote(*published.details.ids)}) % {one_in} = 0 order by all"
+            )
+        label, *margins = (column.to_numpy() for column in table.columns)
+        if labels:
+            found.append(_Day(published.day, np.stack(margins), label))
+    return found
+
+
+def _joined(days: list[_Day]) -> tuple[Floats, Codes]:
+    return np.hstack([day.margins for day in days]), np.hstack([day.labels for day in days])

@@ -1,0 +1,54 @@
+"""Tell a webhook of each opening and clearing, once. What fails is tried again the next night."""
+
+import json
+from datetime import UTC, datetime
+from html import escape
+from itertools import groupby
+from urllib.parse import urlsplit
+
+from truerate.errors import SettingsError
+from truerate.secrets import expand, redact, remember
+from truerate.warehouse.output import Output
+from truerate.warehouse.runs import Run
+from truerate.warehouse.session import Row
+
+SECONDS = 10
+DIGEST_LINES = 20
+
+
+def send_unsent(output: Output, events: list[Row], run: Run) -> None:
+    """Send each event of an overall series by itself, and all the segments' in one digest."""
+    from http.client import HTTPException
+    from urllib.request import Request, urlopen
+
+    url = expand(output.session.settings.webhook or "")
+    parts = urlsplit(url)
+    for secret in (parts.path.strip("/"), parts.query):  # a webhook's address is its password
+        remember(secret)
+    if parts.scheme not in ("http", "https"):
+        raise SettingsError("webhook must be an address that starts with https://.")
+    sent = {row["alert_id"] for row in output.rows("notifications")}
+    unsent = {e["alert_id"]: e for e in events if e["notify"] and e["alert_id"] not in sent}
+    ordered = sorted(unsent.values(), key=lambda event: (event["score_date"], event["sequence"]))
+    digest = [event for event in ordered if event["segment"]]
+    for message in filter(None, [*([e] for e in ordered if not e["segment"]), digest]):
+        try:
+            request = Request(url, _body(message), {"Content-Type": "application/json"})
+            urlopen(request, timeout=SECONDS).close()
+        except (HTTPException, OSError, ValueError) as error:
+            run.warn(redact(f"The webhook failed, and will be tried again next time: {error}"))
+            return
+        for day, alike in groupby(message, key=lambda event: event["score_date"]):
+            rows = [
+                {"alert_id": event["alert_id"], "sent_at": datetime.now(UTC)} for event in alike
+            ]
+            output.append("notifications", day, rows)
+
+
+def _body(events: list[Row]) -> bytes:
+    lines = [event["message"] for event in events[:DIGEST_LINES]]
+    if events[0]["segment"]:
+        lines.insert(0, f"Changes in segments ({len(events)}):")
+    # Slack reads <!channel> and <link|text> in a message unless these three signs are escaped.
+    text = escape("truerate: " + "\n".join(lines), quote=False)
+    return json.dumps({"text": text, "alerts": events}, default=str).encode()

@@ -1,0 +1,110 @@
+"""Score one date, check it, and publish it whole or not at all."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import date
+from pathlib import Path
+
+from truerate.bundle.bundle import Bundle
+from truerate.bundle.details import Details
+from truerate.errors import DataError, NoRows, listing
+from truerate.scoring.staging import Job, Part, key_columns, stage
+from truerate.scoring.tally import Tally, broken_feeds, measure_drift, signals
+from truerate.warehouse.destination import Staged
+from truerate.warehouse.ids import repeated_ids
+from truerate.warehouse.output import Output
+from truerate.warehouse.runs import Run, recorded
+
+log = logging.getLogger(__name__)
+
+Stager = Callable[[Output, Job, Bundle, Path], list[Part]]
+
+
+@dataclass(frozen=True)
+class Night:
+    """A date that was scored and published."""
+
+    score_date: date
+    n_rows: int
+    model_version: str
+    scored_by: str
+    run_id: str
+    warnings: list[str]
+
+
+def stage_here(output: Output, job: Job, bundle: Bundle, scratch: Path) -> list[Part]:
+    def attempt() -> Part:
+        return stage(output.session, output.destination, job, bundle, scratch / "scores.part")
+
+    return [output.session.retrying(attempt, f"score {job.query.name}")]
+
+
+def score_night(output: Output, job: Job, bundle: Bundle, stager: Stager) -> Night:
+    day, version = job.day, bundle.version
+    run = Run(
+        "score",
+        job.run_id,
+        model_version=version,
+        scored_by=bundle.scored_by,
+        query_hash=job.query.digest,
+    )
+    with (
+        recorded(output, run, day),
+        output.session.scope("stage scores"),
+        output.staging() as scratch,
+    ):
+        if bundle.obstacle:
+            run.warn(f"{bundle.scored_by} scores this model, slowly, because {bundle.obstacle}.")
+        parts, tally = [p for p in stager(output, job, bundle, scratch) if p.tally.n_rows], Tally()
+        if not parts:
+            raise NoRows(f"{job.query.name} has no rows for {day}. Check that they have arrived.")
+        for part in parts:
+            tally.add(part.tally)
+        staged = Staged(tuple(part.file for part in parts), parts[0].schema, scratch)
+        details = _checked(output, job, bundle, staged, tally)
+        for signal in signals(bundle, list(details.drift), tally.n_rows):
+            run.warn(f"{day}: {signal}")
+
+        # `scores` is the commit point. What goes before it lets `monitor` finish after a crash.
+        output.append("run_details", day, [{"run_id": run.run_id, "details": details.to_json()}])
+        output.replace("open_dates", day, [{}])
+        output.publish("scores", day, staged)
+        output.replace("open_dates", day, [{}])  # again, in case a monitor has just closed it
+        output.replace("feature_drift", day, details.drift_rows(run.run_id))
+        run.n_rows = tally.n_rows
+    log.info("Scored %s: %s rows with %s.", day, f"{tally.n_rows:,}", version)
+    return Night(day, tally.n_rows, version, bundle.scored_by, run.run_id, run.warnings)
+
+
+def _checked(output: Output, job: Job, bundle: Bundle, staged: Staged, tally: Tally) -> Details:
+    """Return the night's details, or stop with every reason why it must not be published."""
+    ids, segments = key_columns(job.settings)
+    drift = measure_drift(bundle, tally)
+    problems = [
+        f"The id column {name} is NULL in {count:,} rows. Filter them out, or choose another id."
+        for name, count in tally.null_ids.items()
+    ]
+    if repeated := repeated_ids(output.session, staged.select(), ids, tally.n_rows):
+        shown = listing("/".join(map(str, row.values())) for row in repeated)
+        problems.append(
+            f"Some values of {'/'.join(ids)} are repeated, such as {shown}. Look for a join that "
+            "doubles rows, or add a column to id."
+        )
+    problems += broken_feeds(bundle, drift, tally.n_rows, job.settings.allow_broken)
+    if problems:
+        raise DataError("\n".join([f"Nothing was published for {job.day}.", *problems]))
+    manifest = bundle.manifest
+    return Details(
+        bundle.version,
+        manifest.model.id,
+        manifest.classes,
+        manifest.model.link,
+        ids,
+        segments,
+        tally.n_rows,
+        manifest.fitted_on,
+        manifest.reference.days if manifest.reference else {},
+        manifest.frozen,
+        tuple(drift),
+    )

@@ -1,0 +1,140 @@
+"""Stream a date's rows, or a share of them, through a bundle into a file that nobody sees yet."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from datetime import date
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from truerate.bundle.bundle import Bundle
+from truerate.bundle.explaining import reason_columns
+from truerate.errors import DataError, SettingsError
+from truerate.progress import track
+from truerate.scoring.tally import Tally
+from truerate.settings import Settings
+from truerate.threads import map_in_order
+from truerate.warehouse.destination import Destination, StagedFile, parquet_writer, plain
+from truerate.warehouse.queries import Query, Rows
+from truerate.warehouse.session import Session
+
+SMALLEST_ROW_GROUP = 16_384
+_RESERVED = ("probability", "margin", "predicted_class", "model_version", "run_id", "label")
+
+
+@dataclass(frozen=True)
+class Job:
+    settings: Settings
+    query: Query
+    day: date
+    as_of: date
+    run_id: str
+    share: str | None = None  # stands in for the query's source
+
+
+@dataclass(frozen=True)
+class Part:
+    file: StagedFile
+    schema: pa.Schema
+    tally: Tally
+
+
+def key_columns(settings: Settings) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """Return the id and the segment columns."""
+    ids = tuple(name for name in dict.fromkeys(settings.id) if name.lower() != "score_date")
+    if not ids:
+        raise SettingsError('Set id to the columns that identify a row, such as id = ["user_id"].')
+    for name in (*ids, *settings.segments):
+        if name.lower() in (*_RESERVED, "score_date"):
+            raise SettingsError(f"{name} cannot be an id or a segment. Rename it in the query.")
+    return ids, tuple(dict.fromkeys(settings.segments))
+
+
+class Layout:
+    """The columns to read, and the columns of `scores` that they become."""
+
+    def __init__(self, job: Job, bundle: Bundle, rows: Rows, destination: Destination) -> None:
+        self._job, self._bundle, self._destination = job, bundle, destination
+        self._ids, self._segments = key_columns(job.settings)
+        problems, found = [], {}
+        for name in (*self._ids, *self._segments):
+            try:
+                found[name] = rows.require(name)
+            except DataError as error:
+                problems.append(f"{error} Select it, or correct id and segments.")
+        try:
+            positions = bundle.contract.check(rows.names)
+        except DataError as error:
+            problems.append(f"{rows.name}: {error}")
+        if problems:
+            raise DataError("\n".join(problems))
+        self._keys = {name: type_ for name, (_, type_) in found.items()}
+        self._features = [bundle.features[index].name for index in bundle.contract.used]
+        # By position, because DuckDB takes names that differ only in letter case for one.
+        keys = (self._key(f"#{rows.names.index(column) + 1}", t) for column, t in found.values())
+        features = (f"#{positions[index] + 1}" for index in bundle.contract.used)
+        self.select = f"select {', '.join([*keys, *features])} from ({rows.select})"
+
+    def _key(self, column: str, type_: str) -> str:
+        if type_ == "UUID" and self._destination.column_type(pa.uuid()) == pa.uuid():
+            return f"{column}::blob"
+        is_simple = not type_.startswith(("ENUM", "STRUCT", "MAP", '"NULL"')) and type_[-1] != "]"
+        return column if is_simple else f"{column}::varchar"
+
+    def score(self, batch: pa.RecordBatch) -> tuple[pa.RecordBatch, Tally]:
+        bundle, n_keys = self._bundle, len(self._keys)
+        features = batch.select(range(n_keys, batch.num_columns)).rename_columns(self._features)
+        prediction = bundle.predict(features)
+        keys = {name: self._stored(name, batch.column(i)) for i, name in enumerate(self._keys)}
+        columns = keys | bundle.as_columns(prediction)
+        if n_reasons := self._job.settings.reasons:
+            columns |= reason_columns(bundle, prediction, n_reasons)
+        first = pa.array(np.zeros(batch.num_rows, np.int8))
+        for name, value in (("model_version", bundle.version), ("run_id", self._job.run_id)):
+            columns[name] = pa.DictionaryArray.from_arrays(first, pa.array([value]), safe=False)
+        ids, segments = (
+            {name: keys[name] for name in each} for each in (self._ids, self._segments)
+        )
+        return pa.record_batch(columns), Tally.of(bundle, prediction, ids, segments)
+
+    def _stored(self, name: str, column: pa.Array) -> pa.Array:
+        if self._keys[name] == "UUID" and column.type != pa.string():
+            return pa.ExtensionArray.from_storage(pa.uuid(), column.cast(pa.binary(16)))
+        if name in self._segments and column.type == pa.string():
+            return column.dictionary_encode()
+        kept_as = self._destination.column_type(column.type)
+        return column if kept_as == column.type else column.cast(kept_as)
+
+
+def stage(session: Session, destination: Destination, job: Job, bundle: Bundle, path: Path) -> Part:
+    """DuckDB reads ahead and a pool scores while this thread writes, so all three overlap."""
+    with session.scope(f"score {job.query.name}"), track(f"Scoring {job.day}") as advance:
+        rows = job.query.open_date(session, job.day, job.as_of, instead=job.share)
+        layout, tally = Layout(job, bundle, rows, destination), Tally()
+        batches = session.stream(layout.select, bundle.chunk_rows(job.settings.chunk_rows))
+        schema = layout.score(pa.RecordBatch.from_pylist([], batches.schema))[0].schema
+
+        def counted(scored: Iterable[tuple[pa.RecordBatch, Tally]]) -> Iterator[pa.RecordBatch]:
+            for batch, counts in scored:
+                tally.add(counts)
+                advance(batch.num_rows)
+                yield batch
+
+        scored = map_in_order(layout.score, batches, threads=session.threads)
+        with closing(scored), parquet_writer(path, schema) as writer:
+            for group in _row_groups(counted(scored)):
+                writer.write_table(group)
+        return Part(StagedFile(str(path), tally.n_rows, path.stat().st_size), plain(schema), tally)
+
+
+def _row_groups(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
+    waiting, n_rows = [], 0
+    for batch in batches:
+        waiting.append(batch)
+        if (n_rows := n_rows + batch.num_rows) >= SMALLEST_ROW_GROUP:
+            yield pa.Table.from_batches(waiting)
+            waiting, n_rows = [], 0
+    if n_rows:
+        yield pa.Table.from_batches(waiting)

@@ -1,0 +1,1 @@
+"""Splits, fitting and tuning, and judging the result."""

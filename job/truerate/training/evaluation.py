@@ -1,0 +1,54 @@
+"""A bundle on labelled rows, before and after calibration."""
+
+from dataclasses import dataclass, field
+
+from truerate.bundle.bundle import Bundle
+from truerate.bundle.classes import class_name
+from truerate.bundle.labelled import Labelled
+from truerate.bundle.reference import are_the_reference_rows
+from truerate.calibration.calibrators import method_name
+from truerate.calibration.decisions import Argmax
+from truerate.calibration.links import Codes, probabilities
+from truerate.calibration.metrics import Scores, measure
+from truerate.training.diagnosis import Case, diagnose
+
+IN_SAMPLE = (
+    "The calibrator was fitted on these rows, so the figures after calibration flatter it. "
+    "Evaluate on other rows."
+)
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    model_version: str
+    n_rows: int
+    classes: list[str]
+    method: str
+    rule: str
+    before: Scores  # the model's own probabilities, assigned by argmax
+    after: Scores  # the calibrated ones, assigned by the bundle's rule
+    diagnosis: list[str]
+    warnings: list[str]
+    notes: list[str] = field(default_factory=list)
+
+
+def evaluate(
+    bundle: Bundle, rows: Labelled, labels: Codes, *, training: tuple[Labelled, Codes] | None = None
+) -> Evaluation:
+    manifest = bundle.manifest
+    bundle.contract.check(rows.table.column_names)
+    prediction = bundle.predict(rows.table)
+    raw = probabilities(prediction.margins, manifest.model.link)
+    after = measure(prediction.probability, labels, prediction.assigned)
+    seen = are_the_reference_rows(manifest.reference, prediction.inputs, labels)
+    return Evaluation(
+        bundle.version,
+        len(labels),
+        [class_name(level) for level in bundle.classes],
+        method_name(manifest.calibrator),
+        manifest.decision.rule,
+        measure(raw, labels, Argmax()(raw)),
+        after,
+        diagnose(Case(bundle, prediction, labels, after, training)),
+        [IN_SAMPLE] if seen and manifest.calibrator.method != "none" else [],
+    )

@@ -1,0 +1,128 @@
+"""CSV as people save it.
+
+DuckDB finds the dialect. Its guesses at types can misread a file silently: `no` becomes false, a
+long id a rounded number, and 01/02 either of two days. So a column gets a type here only if every
+one of its values has that type's spelling, and only one reading is possible.
+"""
+
+import re
+from dataclasses import dataclass
+
+from truerate.errors import DataError
+from truerate.warehouse.session import Session
+from truerate.warehouse.sql import literals, quote
+
+MISSING = ("", "NA", "N/A", "#N/A", "n/a", "NaN", "nan", "NULL", "null", "None", "\\N")
+MOST_TITLE_ROWS = 10
+
+
+@dataclass(frozen=True)
+class Spelling:
+    """A way to write one type. `{0}` stands for the text."""
+
+    fits: str
+    value: str
+
+
+def _dated(*formats: str) -> Spelling:
+    # The length keeps a two-digit year from being read as one in the first century.
+    parsed = f"try_strptime({{0}}, [{literals(formats)}])"
+    return Spelling(f"year({parsed}) > 999", f"{parsed}::date")
+
+
+_IS_CODE = r"regexp_matches({0}, '^(0\d|\d{{16,}}$)')"  # such as 007, or an id too long for a float
+_THOUSANDS = r"regexp_matches({0}, '^-?[1-9]\d{{0,2}}([.,]\d{{3}})*$')"
+INTEGER = Spelling("try_cast({0} as bigint)::varchar = {0}", "{0}::bigint")
+POINT = Spelling(f"try_cast({{0}} as double) is not null and not {_IS_CODE}", "{0}::double")
+COMMA = Spelling(
+    rf"regexp_matches({{0}}, '^-?\d+(,\d+)?([eE][-+]?\d+)?$') and not {_IS_CODE}",
+    "replace({0}, ',', '.')::double",
+)
+GROUPED = Spelling(_THOUSANDS, "{0}")  # 1,234 and 1.234 may each be either of two numbers
+DAY_FIRST = _dated("%d/%m/%Y", "%d-%m-%Y", "%d/%m/%Y %H:%M", "%d/%m/%Y %H:%M:%S")
+MONTH_FIRST = _dated("%m/%d/%Y", "%m-%d-%Y", "%m/%d/%Y %H:%M", "%m/%d/%Y %H:%M:%S")
+SPELLINGS: tuple[Spelling, ...] = (
+    INTEGER,
+    POINT,
+    COMMA,
+    Spelling("lower({0}) in ('true', 'false')", "{0}::boolean"),
+    _dated("%Y-%m-%d", "%Y/%m/%d", "%d.%m.%Y", "%d-%b-%Y", "%d %b %Y", "%b %d, %Y", "%B %d, %Y"),
+    Spelling(
+        r"regexp_matches({0}, '^\d{{4}}-\d\d-\d\d([ T][\d:.]+)?$')"
+        " and try_cast({0} as timestamp) is not null",
+        "{0}::timestamp",
+    ),
+    DAY_FIRST,
+    MONTH_FIRST,
+    GROUPED,
+)
+
+
+def read_csv(session: Session, files: str) -> str:
+    """Return a query of typed rows, for SQL that names one or more CSV files."""
+    text = session.new_name()
+    select, names = _as_text(session, files)
+    filled = f"coalesce({', '.join(f'{quote(name)}::varchar' for name in names)}) is not null"
+    session.db.execute(f"create temp table {text} as {select} where {filled}")
+    fitting = dict.fromkeys(names, SPELLINGS)
+    for rows in (f"(from {text} limit 200)", text):  # the first few rule out most spellings
+        fitting = _still_fitting(session, rows, fitting)
+    has_commas = any(each[:1] == (COMMA,) and GROUPED not in each for each in fitting.values())
+    columns = (
+        f"{_typed(name, each, has_commas)} as {quote(name)}" for name, each in fitting.items()
+    )
+    return f"select {', '.join(columns)} from {text}"
+
+
+def _as_text(session: Session, files: str) -> tuple[str, list[str]]:
+    """Skip any title: a spreadsheet pads it with empty cells, so it passes for the header."""
+    for skip in ("", *(f", skip = {n}" for n in range(1, MOST_TITLE_ROWS))):
+        select = (
+            f"select * from read_csv({files}, all_varchar = true, header = true, comment = '',"
+            f" union_by_name = true, hive_types_autocast = false{skip})"
+        )
+        names = [name for name, _ in session.columns(select)]
+        unnamed = [name for name in names if re.fullmatch(r"column\d+", name)]
+        if not unnamed or len(names) - len(unnamed) > 1:
+            if any(name.endswith("_1") for name in names):
+                _refuse_repeated_names(session, select.replace("header = true", "header = false"))
+            return select, names
+    raise DataError(f"{files} has no row of column names near its top. Add one.")
+
+
+def _refuse_repeated_names(session: Session, lines: str) -> None:
+    """DuckDB would quietly number the second column of one name."""
+    header = [name.lower() for name in session.db.execute(f"{lines} limit 1").fetchall()[0] if name]
+    if repeated := [name for name in header if header.count(name) > 1]:
+        raise DataError(f"The file has two columns named {repeated[0]}. Rename one.")
+
+
+def _present(name: str) -> str:
+    text = f"trim({quote(name)})"
+    return f"(case when {text} not in ({literals(MISSING)}) then {text} end)"
+
+
+def _still_fitting(
+    session: Session, rows: str, fitting: dict[str, tuple[Spelling, ...]]
+) -> dict[str, tuple[Spelling, ...]]:
+    tests = [
+        f"bool_and({quote(name)} is null or coalesce({spelling.fits.format(quote(name))}, false))"
+        for name, spellings in fitting.items()
+        for spelling in spellings
+    ]
+    values = ", ".join(f"{_present(name)} as {quote(name)}" for name in fitting)
+    select = f"select {', '.join([*tests, 'true'])} from (select {values} from {rows})"
+    passed = iter(session.db.execute(select).fetchall()[0])
+    return {name: tuple(s for s in each if next(passed)) for name, each in fitting.items()}
+
+
+def _typed(name: str, fitting: tuple[Spelling, ...], has_commas: bool) -> str:
+    if fitting[:2] == (DAY_FIRST, MONTH_FIRST) or fitting in ((), SPELLINGS):
+        return quote(name)
+    if GROUPED in fitting and fitting[0] == (POINT if has_commas else COMMA):
+        problem = (
+            f"The column {name} has numbers such as 1,234 or 1.234, which could be decimals or "
+            "thousands. Save the file without thousands separators and with decimal points."
+        )
+        return f"case when {quote(name)} is not null then error({literals([problem])}) end::double"
+    return fitting[0].value.format(_present(name))

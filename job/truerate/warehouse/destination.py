@@ -1,0 +1,109 @@
+"""What every destination offers, and the pieces that they share."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from datetime import date
+from pathlib import Path
+from typing import Any, Protocol
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from truerate.errors import DataError
+from truerate.warehouse.folders import open_folder
+from truerate.warehouse.sources import parquet_files
+
+ROW_GROUP = 65_536
+
+
+@dataclass(frozen=True)
+class StagedFile:
+    location: str
+    n_rows: int
+    n_bytes: int
+
+
+@dataclass(frozen=True)
+class Staged:
+    """Finished Parquet files of one schema, on disk or on S3, that nobody can see yet."""
+
+    files: tuple[StagedFile, ...]
+    schema: pa.Schema
+    scratch: Path  # a local folder for more of them
+
+    def local(self, file: StagedFile) -> Path:
+        parent, _, name = file.location.rpartition("/")
+        return open_folder(parent).get(name, self.scratch / "download.part")
+
+    def select(self) -> str:
+        locations = [file.location for file in self.files]
+        return f"from {parquet_files(locations, ', hive_partitioning = false')}"
+
+    def batches(self) -> Iterator[pa.RecordBatch]:
+        for file in self.files:
+            with pq.ParquetFile(self.local(file), pre_buffer=False) as opened:
+                for group in range(opened.num_row_groups):
+                    yield from opened.read_row_group(group).cast(self.schema).to_batches()
+
+
+class Destination(Protocol):
+    folder: str | None  # where its files are, if it is made of files
+
+    def column_type(self, type_: pa.DataType) -> pa.DataType:
+        """Return the type in which it keeps values of this one."""
+
+    def write(self, table: str, day: date, rows: Staged | pa.Table, key: str | None) -> None:
+        """Replace a date's rows at one stroke: all of them, or those with these rows' keys."""
+
+    def read(
+        self, table: str, first: date | None, last: date | None, limit: int | None = None
+    ) -> str | None:
+        """Return a DuckDB query of these dates with `score_date` first, or None for no table."""
+
+
+def parquet_writer(where: Any, schema: pa.Schema) -> pq.ParquetWriter:
+    """Open a file as every destination wants it.
+
+    It has no statistics: a reader that overlaps a re-run could apply the old file's to the new
+    file's rows, and be silently wrong. Floats neither repeat nor compress, so they go as they are.
+    """
+    is_float = {field.name: pa.types.is_floating(field.type) for field in schema}
+    return pq.ParquetWriter(
+        where,
+        schema,
+        write_statistics=False,
+        store_schema=False,
+        use_dictionary=[field.name for field in schema if pa.types.is_dictionary(field.type)],
+        compression={name: "none" if floats else "snappy" for name, floats in is_float.items()},
+        write_batch_size=16_384,
+    )
+
+
+def plain(schema: pa.Schema) -> pa.Schema:
+    """Return a schema as a reader of the file sees it: without dictionaries."""
+    return pa.schema(
+        (f.name, f.type.value_type if pa.types.is_dictionary(f.type) else f.type) for f in schema
+    )
+
+
+def signed(type_: pa.DataType) -> pa.DataType:
+    """Return a type for stores that have no unsigned integers."""
+    if not pa.types.is_unsigned_integer(type_):
+        return type_
+    return pa.decimal128(20, 0) if type_ == pa.uint64() else pa.int64()
+
+
+def new_columns(table: str, existing: Mapping[str, str], given: Mapping[str, str]) -> list[str]:
+    """Return the columns to add to a table. Refuse a change of type, which readers would cast."""
+    types = {name.lower(): type_ for name, type_ in existing.items()}
+    changes = [
+        f"{name} from {types[name.lower()]} to {type_}"
+        for name, type_ in given.items()
+        if types.get(name.lower(), type_) != type_
+    ]
+    if changes:
+        raise DataError(
+            f"This would change the type of a column of {table}: {', '.join(changes)}. "
+            "Cast it to its earlier type in the features query, or write to a new output."
+        )
+    return [name for name in given if name.lower() not in types]

@@ -1,0 +1,75 @@
+"""Tables in a DuckDB file. It is attached for each operation, so that others can take its lock."""
+
+from datetime import date
+from pathlib import Path
+from uuid import uuid4
+
+import pyarrow as pa
+
+from truerate.warehouse.destination import Staged, new_columns
+from truerate.warehouse.session import Session
+from truerate.warehouse.sql import between, literal, quote
+
+_READABLE_BY_1X = "storage_version 'v1.0.0'"
+
+
+class DuckDBFile:
+    folder: str | None = None
+
+    def __init__(self, session: Session, path: str) -> None:
+        self._session, self._path = session, path
+
+    def column_type(self, type_: pa.DataType) -> pa.DataType:
+        return type_
+
+    def write(self, table: str, day: date, rows: Staged | pa.Table, key: str | None) -> None:
+        session, db = self._session, self._session.db
+        if not Path(self._path).exists():
+            self._create()
+        source = f"({rows.select()})" if isinstance(rows, Staged) else session.register(rows)
+        new = f"select {literal(day)} as score_date, * from {source}"
+        target, types = (
+            f"{session.attach(self._path, 'read_write')}.{table}",
+            dict(session.columns(new)),
+        )
+        db.begin()
+        try:
+            db.execute(f"create table if not exists {target} as {new} limit 0")
+            for name in new_columns(table, dict(session.columns(f"from {target}")), types):
+                db.execute(f"alter table {target} add column {quote(name)} {types[name]}")
+            same_keys = f"and {key} in (select {key} from {source})" if key else ""
+            db.execute(f"delete from {target} where score_date = {literal(day)} {same_keys}")
+            db.execute(f"insert into {target} by name {new}")
+        except BaseException:
+            db.rollback()
+            raise
+        db.commit()
+
+    def _create(self) -> None:
+        """Make the file under another name, because one that is half made cannot be opened."""
+        path = Path(self._path)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        unfinished = path.with_name(f".{uuid4().hex}.part")
+        try:
+            with self._session.scope(f"create {path}"):
+                self._session.attach(str(unfinished), f"type duckdb, {_READABLE_BY_1X}")
+            path.hardlink_to(unfinished)  # unlike a rename, it never replaces another run's file
+        except FileExistsError:
+            pass
+        finally:
+            unfinished.unlink(missing_ok=True)
+
+    def read(
+        self, table: str, first: date | None, last: date | None, limit: int | None = None
+    ) -> str | None:
+        if not Path(self._path).exists():
+            return None
+        database = self._session.attach(self._path)
+        exists = self._session.rows(
+            "from duckdb_tables() where database_name = $database and schema_name = 'main'"
+            " and table_name = $table",
+            database=database,
+            table=table,
+        )
+        select = f"select * from {database}.{table} where {between(first, last)}"
+        return select + f" limit {limit}" * bool(limit) if exists else None

@@ -1,0 +1,93 @@
+"""Tables in PostgreSQL, in the first schema of the connection's search path."""
+
+from datetime import date
+from typing import Any
+
+import pyarrow as pa
+
+from truerate.errors import DataError
+from truerate.settings import Source
+from truerate.warehouse import servers
+from truerate.warehouse.destination import Staged, new_columns, signed
+from truerate.warehouse.session import Session
+from truerate.warehouse.sql import between, literal, quote
+
+LONGEST_NAME = 63  # bytes; PostgreSQL cuts a longer one short without an error
+
+
+class Postgres:
+    folder: str | None = None
+
+    def __init__(self, session: Session, uri: str) -> None:
+        self._session, self._source = session, Source(uri=uri)
+
+    def column_type(self, type_: pa.DataType) -> pa.DataType:
+        return signed(type_)
+
+    def write(self, table: str, day: date, rows: Staged | pa.Table, key: str | None) -> None:
+        """Ingest into a table of the rows' own types: ADBC would not convert them to another's."""
+        names = rows.schema.names
+        if long := [name for name in names if len(name.encode()) > LONGEST_NAME]:
+            raise DataError(f"The column name {long[0]} is too long for PostgreSQL. Shorten it.")
+        uuids = [field.name for field in rows.schema if field.type == pa.uuid()]
+        sent = pa.schema(
+            (f.name, pa.binary(16) if f.name in uuids else f.type) for f in rows.schema
+        )
+        batches = rows.batches() if isinstance(rows, Staged) else rows.to_batches()
+        reader = pa.RecordBatchReader.from_batches(sent, (batch.cast(sent) for batch in batches))
+        values = (
+            f"encode({quote(name)}, 'hex')::uuid as {quote(name)}" if name in uuids else quote(name)
+            for name in names
+        )
+        with servers.connect(self._source) as connection, connection.cursor() as cursor:
+            cursor.adbc_ingest("truerate_staged", reader, temporary=True)
+            cursor.execute(
+                f"create temp view truerate_new as select {literal(day)} as score_date,"
+                f" {', '.join(values)} from truerate_staged"
+            )
+            given = _types(cursor, "truerate_new")
+            if new_columns(table, _types(cursor, table), given):
+                _extend(cursor, table, given)
+                connection.commit()  # so that readers wait for no more than the change of columns
+            _lock(cursor, f"{table} {day}")
+            same_keys = f"and {key} in (select {key} from truerate_staged)" if key else ""
+            cursor.execute(f"delete from {table} where score_date = {literal(day)} {same_keys}")
+            cursor.execute(f"insert into {table} ({quote(*given)}) select * from truerate_new")
+            connection.commit()
+
+    def read(
+        self, table: str, first: date | None, last: date | None, limit: int | None = None
+    ) -> str | None:
+        with servers.connect(self._source) as connection, connection.cursor() as cursor:
+            if not _types(cursor, table):
+                return None
+        select = f"select * from {table} where {between(first, last)} limit {limit or 'all'}"
+        path = self._session.scratch / f"{self._session.new_name()}.parquet"
+        self._session.afterwards(lambda: path.unlink(missing_ok=True))
+        return servers.download(self._session, self._source, select, path)
+
+
+def _lock(cursor: Any, name: str) -> None:
+    """Wait for other writers of the same thing. Without this, both runs' rows would land."""
+    cursor.execute(
+        f"select pg_advisory_xact_lock(hashtext(current_schema() || {literal(name)}))::text"
+    )
+    cursor.fetchall()
+
+
+def _types(cursor: Any, table: str) -> dict[str, str]:
+    cursor.execute(
+        "select attname::text, format_type(atttypid, atttypmod) from pg_attribute"
+        f" where attrelid = to_regclass({literal(table)}) and attnum > 0 and not attisdropped"
+        " order by attnum"
+    )
+    return dict(cursor.fetchall())
+
+
+def _extend(cursor: Any, table: str, given: dict[str, str]) -> None:
+    """Create the table, or add the columns that it lacks."""
+    _lock(cursor, table)
+    cursor.execute(f"create table if not exists {table} (like truerate_new)")
+    cursor.execute(f"create index if not exists {table}_score_date on {table} (score_date)")
+    for name in new_columns(table, _types(cursor, table), given):
+        cursor.execute(f"alter table {table} add column {quote(name)} {given[name]}")

@@ -1,0 +1,122 @@
+"""One DuckDB connection, under a memory limit, with a folder to spill into."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from itertools import count
+from pathlib import Path
+from typing import Any, TypeVar
+
+import duckdb
+import pyarrow as pa
+
+from truerate.errors import import_extra
+from truerate.settings import Settings
+from truerate.threads import usable_cpus
+from truerate.warehouse.faults import explained, retrying
+from truerate.warehouse.scratch import scratch_folder
+from truerate.warehouse.sql import literal, quote
+
+Result = TypeVar("Result")
+Row = dict[str, Any]
+
+MEGABYTES_A_THREAD = 256
+
+
+class Session:
+    """What a command reads and writes through. Make one with `open_session`."""
+
+    def __init__(self, settings: Settings, scratch: Path) -> None:
+        self.settings, self.scratch = settings, scratch
+        self.threads = settings.threads or usable_cpus()
+        self.kept: dict[object, str] = {}  # sources that were read once, for every date to use
+        config: dict[str, Any] = {
+            "threads": self.threads,
+            "memory_limit": settings.memory_limit
+            or f"{MEGABYTES_A_THREAD * max(self.threads, 2)}MB",
+            "temp_directory": str(scratch / "spill"),
+            "enable_external_file_cache": False,
+            "python_enable_replacements": False,
+        }
+        with explained("start DuckDB"):
+            self.db = duckdb.connect(config=config)
+            self.db.execute(
+                f"set timezone = {literal(settings.timezone)}; set enable_progress_bar = false;"
+                f"set file_search_path = {literal(str(settings.folder))}"
+            )
+        self._scopes = [ExitStack()]
+        self._attached: dict[str, str] = {}
+        self._numbers = count()
+
+    @contextmanager
+    def scope(self, doing: str) -> Iterator[None]:
+        """Explain any failure, and afterwards let go of the files and tables opened meanwhile."""
+        with explained(doing), ExitStack() as stack:
+            self._scopes.append(stack)
+            stack.callback(self._scopes.pop)
+            yield
+
+    def afterwards(self, action: Callable[[], object]) -> None:
+        """Do this when the current scope ends."""
+        self._scopes[-1].callback(action)
+
+    def retrying(self, action: Callable[[], Result], doing: str) -> Result:
+        return retrying(action, doing, retries=self.settings.retries)
+
+    def new_name(self) -> str:
+        return f"truerate_{next(self._numbers)}"
+
+    def define(self, name: str, select: str, *, stored: bool = False) -> None:
+        """Name a query for this scope: as a view or, if `stored`, as a table of its rows."""
+        kind = "table" if stored else "view"
+        self.db.execute(f"create or replace temp {kind} {quote(name)} as {select}")
+        self.afterwards(lambda: self.db.execute(f"drop {kind} if exists temp.{quote(name)}"))
+
+    def register(self, data: object) -> str:
+        """Return a name, for this scope, for Arrow data."""
+        name = self.new_name()
+        self.db.register(name, data)
+        self.afterwards(lambda: self.db.unregister(name))
+        return name
+
+    def attach(self, path: str, options: str = "read_only") -> str:
+        """Return a name, for this scope, for a DuckDB file. Its lock lasts no longer."""
+        if path not in self._attached:
+            name = self.new_name()
+            self.db.execute(f"attach {literal(path)} as {name} ({options})")
+            self._attached[path] = name
+            self.afterwards(lambda: self.db.execute(f"detach {self._attached.pop(path)}"))
+        return self._attached[path]
+
+    def allow_s3(self) -> None:
+        """Let DuckDB read `s3://` through Arrow, with no extension to download."""
+        wrappers = import_extra("fsspec.implementations.arrow", extra="s3")
+        if not self.db.filesystem_is_registered("s3"):
+            from pyarrow.fs import S3FileSystem
+
+            self.db.register_filesystem(wrappers.ArrowFSWrapper(S3FileSystem()))
+
+    def columns(self, select: str) -> list[tuple[str, str]]:
+        """Return the names and DuckDB types that a query gives."""
+        relation = self.db.sql(select)
+        return list(zip(relation.columns, map(str, relation.types), strict=True))
+
+    def rows(self, select: str, **parameters: object) -> list[Row]:
+        result = self.db.execute(select, parameters)
+        names = [column[0] for column in result.description]
+        return [dict(zip(names, row, strict=True)) for row in result.fetchall()]
+
+    def table(self, select: str) -> pa.Table:
+        return self.db.sql(select).to_arrow_table()
+
+    def stream(self, select: str, n_rows: int = 65_536) -> pa.RecordBatchReader:
+        """Return a query's rows in batches. Any other query on this session ends the stream."""
+        return self.db.sql(select).to_arrow_reader(n_rows)
+
+
+@contextmanager
+def open_session(settings: Settings) -> Iterator[Session]:
+    with ExitStack() as stack:
+        with explained("make a temporary folder"):
+            session = Session(settings, stack.enter_context(scratch_folder()))
+        stack.callback(session.db.close)
+        yield session

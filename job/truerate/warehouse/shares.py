@@ -1,0 +1,62 @@
+"""Split a query among workers, where that cannot change what it means."""
+
+import glob
+import re
+from datetime import date
+from itertools import pairwise
+
+from truerate.warehouse.queries import Query, syntax_nodes
+from truerate.warehouse.session import Session
+from truerate.warehouse.sources import parquet_files
+from truerate.warehouse.sql import literals, quote
+
+_ROW_BY_ROW = {"PROJECTION", "FILTER", "PARQUET_SCAN"}
+
+
+def split(session: Session, query: Query, day: date, as_of: date, n_shares: int) -> list[str]:
+    """Return queries that each stand in for a share of the query's source, or none.
+
+    Only a query that takes one Parquet source row by row is split. DuckDB's own plan decides
+    that, so a window, an aggregate, a join or a limit counts even inside a macro.
+    """
+    files = query.files(session, {"score_date": day, "as_of": as_of})
+    nodes = syntax_nodes(session, query.text)
+    if not files or sum(node.get("type") == "BASE_TABLE" for node in nodes) != 1:
+        return []
+    rows = query.open_date(session, day, as_of)
+    session.db.execute("pragma disable_optimizer; set explain_output = 'optimized_only'")
+    try:
+        plan = session.db.execute(f"explain (format json) {rows.select}").fetchall()[0][1]
+    finally:
+        session.db.execute("pragma enable_optimizer; reset explain_output")
+    if not set(re.findall(r'"name": "(\w+)', plan)) <= _ROW_BY_ROW:
+        return []
+    return split_files(session, files, n_shares)
+
+
+def split_files(session: Session, files: list[str], n_shares: int) -> list[str]:
+    """Deal out whole files or, if they are few, runs of their row groups."""
+    # A share may lack the file that gives a column its type, so each begins with them all.
+    columns = session.columns(f"from {parquet_files(files)}")
+    typed = ", ".join(f"null::{type_} as {quote(name)}" for name, type_ in columns)
+    begin = f"select {typed} where false union all by name"
+    if len(files) >= n_shares:
+        return [f"{begin} from {parquet_files(files[i::n_shares])}" for i in range(n_shares)]
+    shares = []
+    for file in files:
+        groups = session.db.execute(
+            "select distinct row_group_id, row_group_num_rows"
+            f" from parquet_metadata({literals([glob.escape(file)])}) order by 1"
+        ).fetchall()
+        starts = [0]
+        for _, size in groups:
+            starts.append(starts[-1] + size)
+        n = -(-n_shares // len(files))
+        cuts = sorted({starts[len(groups) * i // n] for i in range(n + 1)})
+        shares += [
+            f"{begin} select * exclude (file_row_number)"
+            f" from {parquet_files([file], ', file_row_number = true')}"
+            f" where file_row_number >= {start} and file_row_number < {end}"
+            for start, end in pairwise(cuts)
+        ]
+    return shares

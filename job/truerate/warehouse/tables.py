@@ -1,0 +1,66 @@
+"""The output tables. Every one also has `score_date`, and `scores` follows the bundle."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import pyarrow as pa
+
+_TEXT, _COUNT, _NUMBER, _DATE = pa.string(), pa.int64(), pa.float64(), pa.date32()
+_TIME, _FLAG = pa.timestamp("us", "UTC"), pa.bool_()
+
+
+def _schema(*groups: tuple[str, pa.DataType]) -> pa.Schema:
+    return pa.schema((name, type_) for names, type_ in groups for name in names.split())
+
+
+SCHEMAS = {
+    "monitoring": _schema(
+        ("model_version class segment segment_value", _TEXT),
+        ("n_scored n_labelled", _COUNT),
+        ("predicted_mean predicted_mean_labelled raw_mean actual_rate", _NUMBER),
+        ("gap gap_low gap_high brier log_loss ece auc ks", _NUMBER),
+        ("status", _TEXT),
+        ("frozen_mean predicted_variance", _NUMBER),
+        ("n_matched", _COUNT),
+        ("model_id run_id", _TEXT),
+    ),
+    "reliability": _schema(
+        ("model_version class", _TEXT),
+        ("bin_low bin_high", _NUMBER),
+        ("count", _COUNT),
+        ("share", _NUMBER),
+        ("positives", _COUNT),
+        ("predicted_mean raw_mean actual_rate gap", _NUMBER),
+        ("run_id", _TEXT),
+    ),
+    "feature_drift": _schema(
+        ("model_version feature", _TEXT),
+        ("null_share unseen_share psi", _NUMBER),
+        ("run_id", _TEXT),
+    ),
+    "alerts": _schema(
+        ("alert_id model_id class segment segment_value event direction", _TEXT),
+        ("window_start", _DATE),
+        ("window_days", _COUNT),
+        ("predicted_mean actual_rate", _NUMBER),
+        ("message", _TEXT),
+        ("as_of", _DATE),
+        ("sequence", _COUNT),
+        ("notify", _FLAG),
+    ),
+    "runs": _schema(
+        ("run_id command", _TEXT),
+        ("started_at finished_at", _TIME),
+        ("n_rows", _COUNT),
+        ("model_version scored_by query_hash outcome error warnings", _TEXT),
+    ),
+    # The rest are truerate's own bookkeeping.
+    "open_dates": _schema(("run_id labels_hash", _TEXT)),  # the dates that `monitor` must visit
+    "run_details": _schema(("run_id details", _TEXT)),  # what it needs to know of a night, as JSON
+    "notifications": _schema(("alert_id", _TEXT), ("sent_at", _TIME)),
+}
+TABLES = ("scores", *SCHEMAS)
+
+
+def as_table(table: str, rows: Iterable[Mapping[str, Any]]) -> pa.Table:
+    return pa.Table.from_pylist(list(rows), SCHEMAS[table])

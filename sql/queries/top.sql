@@ -1,0 +1,6 @@
+-- The $n rows of the date $date with the highest value in the column $by.
+select *
+from scores
+where score_date = $date::date
+order by columns(name -> name = $by) desc
+limit $n::bigint
