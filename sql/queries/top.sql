@@ -2,5 +2,5 @@
 select *
 from scores
 where score_date = $date::date
-order by columns(name -> name = $by) desc
+order by columns(lambda name: name = $by) desc
 limit $n::bigint

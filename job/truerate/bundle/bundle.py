@@ -50,7 +50,9 @@ class Bundle:
         self.features, self.classes, model = manifest.features, manifest.classes, manifest.model
         if model.format != "pickle":
             trees = trees or read_trees(model.format, content, model.missing)
-        self.trees = trees
+        self.trees, shape = trees, (len(self.features), len(output_names(self.classes)))
+        if trees and shape != (len(trees.names), trees.n_outputs):
+            raise ModelError(f"The manifest of {version} does not fit its model. Import it again.")
         forest = trees.forest if trees else "it is not a LightGBM or XGBoost model on its own"
         self.obstacle = forest if isinstance(forest, str) else None  # to the engine, if any
         if isinstance(forest, str):

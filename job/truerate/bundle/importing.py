@@ -25,7 +25,6 @@ from truerate.bundle.saved import (
     single_calibrated,
 )
 from truerate.bundle.trees import TreeModel
-from truerate.bundle.xgboost_file import is_ubj
 from truerate.calibration.calibrators import Calibrator, Mirrored, Uncalibrated
 from truerate.calibration.links import Floats, Link, margins_of, probabilities
 from truerate.engine import Forest
@@ -69,8 +68,7 @@ def make_bundle(saved: Saved, given: Given) -> Bundle:
     link: Link = (trees and trees.link) or ("logistic" if n_outputs == 1 else "softmax")
     model = ModelInfo(
         saved.format,
-        {"lightgbm": "model.txt", "pickle": "model.pkl"}.get(saved.format)
-        or ("model.ubj" if is_ubj(saved.content) else "model.json"),
+        saved.file_name,
         sha256(saved.content).hexdigest(),
         probes.library_version(saved.format if trees else library_of(saved.estimator)),
         link,

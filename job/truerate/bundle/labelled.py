@@ -78,7 +78,7 @@ def read_labelled(
         wanted = settings.train.time_column
         dated = next(filter(None, map(rows.find, filter(None, (wanted, "score_date")))), None)
         time = rows.as_time(dated[0], "timestamp") if dated else "null"
-        order = "order by hash(*columns(*))" if in_order else ""
+        order = "order by all" if in_order else ""
         table = session.table(
             f"select * exclude ({quote(label)}), {quote(label)}, {time} from "
             f"({rows.select}) {order}"

@@ -19,13 +19,14 @@ from truerate.settings import Level
 FORMAT = 1
 
 ModelFormat = Literal["lightgbm", "xgboost", "pickle"]
+ModelFile = Literal["model.txt", "model.json", "model.ubj", "model.pkl"]
 Span = tuple[date, date]
 
 
 @dataclass(frozen=True)
 class ModelInfo:
     format: ModelFormat
-    file: str
+    file: ModelFile
     sha256: str
     library: str  # the name and version that answered the probes
     link: Link

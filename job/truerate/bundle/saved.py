@@ -11,7 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from truerate.bundle.manifest import ModelFormat
+from truerate.bundle.manifest import ModelFile, ModelFormat
+from truerate.bundle.xgboost_file import is_ubj
 from truerate.errors import ModelError, import_extra
 
 MAX_MODEL_BYTES = 1 << 30
@@ -26,6 +27,12 @@ class Saved:
     calibrator: Any = None
     meta: dict[str, Any] = field(default_factory=dict)
     is_trusted: bool = True  # the library wrote the content just now, so it cannot be damaged
+
+    @property
+    def file_name(self) -> ModelFile:
+        if self.format == "xgboost":
+            return "model.ubj" if is_ubj(self.content) else "model.json"
+        return "model.txt" if self.format == "lightgbm" else "model.pkl"
 
 
 def library_of(thing: object) -> str:

@@ -118,6 +118,8 @@ def _spellings(level: Level) -> Iterator[object]:
     elif not isinstance(level, str):
         yield str(level)
         yield str(int(level)) if float(level).is_integer() else float(np.float32(level))
+    elif level.startswith(" "):  # from a CSV file with spaces after its commas
+        yield level.strip()
     elif level.lower() in ("true", "false"):
         yield level.lower() == "true"
     elif not (level[:1] == "0" and level[1:2].isdigit()):  # '007' is a code, and not 7

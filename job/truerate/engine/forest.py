@@ -59,6 +59,7 @@ class Forest:
         _require(not np.isnan(self.cuts).any(), "a threshold is not a number")
         finite = np.isfinite(self.value[self.leaves]).all() and np.isfinite(self.base).all()
         _require(finite, "a leaf value is not finite")
+        _require(np.isfinite(self.cover).all(), "a node's weight is not finite")
 
     @classmethod
     def empty(cls, n_features: int) -> Self:

@@ -21,6 +21,7 @@ Ints = NDArray[np.int64]
 
 WINDOWS = np.array([1, 2, 7, 14, 28, 56])
 WEEK = 7
+DAYS_APART = 3  # at which two days' swings have little left in common
 MEMORY = 120  # days from which the swing is learned
 LOOK_BACK = MEMORY + WEEK + 1
 
@@ -65,7 +66,7 @@ def judge(
     gap, sampling = log_odds_gap(pooled)
 
     # Weekdays differ, but that cancels over a week. So long windows compare like weekdays.
-    daily, weekly = (_swing(history[:, :-1], reference, lag) for lag in (1, WEEK))
+    daily, weekly = (_swing(history[:, :-1], reference, lag) for lag in (DAYS_APART, WEEK))
     swing = np.where(n_days < WEEK - 1, daily, weekly) * _carry_over(n_days) / n_days
     independent_days = 1 + (n_days - 1) * _new_share(history, reference)
     error = np.sqrt(sampling * n_days / independent_days + swing)

@@ -46,7 +46,7 @@ def _spec(chart: Any, height: int) -> Spec:
         chart.properties(
             width="container", height=height, autosize={"type": "fit-x", "contains": "padding"}
         )
-        .configure_legend(orient="top", labelFontSize=12)
+        .configure_legend(orient="top", labelFontSize=12, symbolOpacity=1)
         .configure_axis(
             labelFontSize=11, titleFontSize=12, titleFontWeight="normal", gridColor="#eef0f2"
         )

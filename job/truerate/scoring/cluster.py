@@ -103,7 +103,10 @@ def open_cluster(output: Output, store: Store, plan: list[tuple[Job, str]]) -> I
     with ExitStack() as stack:
         with explained("reach the Dask scheduler and its workers"):
             address = expand(settings.scheduler or "")
-            client = stack.enter_context(dask.Client(address, set_as_default=False))
+            try:
+                client = stack.enter_context(dask.Client(address, set_as_default=False))
+            except ValueError as error:
+                raise SettingsError(redact(f"scheduler is not an address: {error}")) from None
             client.wait_for_workers(1, timeout=WORKER_SECONDS)
         with explained("open the staging folder"):
             shared = stack.enter_context(_shared_folder(output))

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass
-from datetime import date
+from datetime import date, timedelta
 from pathlib import Path
 
 from truerate.bundle.bundle import Bundle
@@ -63,7 +63,8 @@ def score_night(output: Output, job: Job, bundle: Bundle, stager: Stager) -> Nig
             tally.add(part.tally)
         staged = Staged(tuple(part.file for part in parts), parts[0].schema, scratch)
         details = _checked(output, job, bundle, staged, tally)
-        for signal in signals(bundle, list(details.drift), tally.n_rows):
+        recent = output.rows("feature_drift", day - timedelta(7), day - timedelta(1))
+        for signal in signals(bundle, details.drift, tally.n_rows, recent):
             run.warn(f"{day}: {signal}")
 
         # `scores` is the commit point. What goes before it lets `monitor` finish after a crash.

@@ -1,8 +1,9 @@
 """What is counted while scoring, and the drift and broken feeds that the counts show."""
 
-from collections import Counter
-from collections.abc import Collection, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import product
 
 import numpy as np
 import pyarrow as pa
@@ -12,7 +13,8 @@ from truerate.bundle.details import Drift
 from truerate.bundle.reference import count_into
 from truerate.calibration.metrics import is_large, psi
 from truerate.engine.forest import Ints
-from truerate.errors import DataError
+from truerate.errors import DataError, listing
+from truerate.warehouse.session import Row
 
 MAX_SEGMENT_VALUES = 10_000
 ENOUGH_ROWS = 50  # to tell a broken feed from chance
@@ -112,19 +114,37 @@ def broken_feeds(
             )
 
 
-def signals(bundle: Bundle, drift: list[Drift], n_rows: int) -> Iterator[str]:
-    """Yield what is worth a look tonight, though it does not stop the run."""
+def signals(
+    bundle: Bundle, drift: Sequence[Drift], n_rows: int, recent: list[Row]
+) -> Iterator[str]:
+    """Yield what is worth a look tonight, and that the `recent` nights did not show as well.
+
+    A weekday, or the weather, differs from the reference every night. That is no news.
+    """
     if n_rows < ENOUGH_ROWS:
         return
-    large = [row for row in drift if is_large(row.psi or 0, n_rows)]
-    if worst := sorted(large, key=lambda row: -(row.psi or 0))[:5]:
-        shown = ", ".join(f"{row.feature} {row.psi:.2f}" for row in worst)
-        yield f"{len(large)} of {len(drift)} distributions moved from the reference (PSI): {shown}."
+    most: dict[tuple[str, str], float] = defaultdict(float)
+    for earlier, figure in product(recent, ("psi", "null_share", "unseen_share")):
+        key = earlier["feature"], figure
+        most[key] = max(most[key], earlier[figure] or 0)
+    moved = {
+        r.feature: r.psi
+        for r in drift
+        if r.psi and is_large(r.psi - 2 * most[r.feature, "psi"], n_rows)
+    }
+    if moved:
+        shown = (
+            f"{name} {moved[name]:.2f}" for name in sorted(moved, key=lambda name: -moved[name])
+        )
+        yield f"Some distributions moved from the reference (PSI): {listing(shown, 5)}."
     for row in drift:
         before = _missing_before(bundle, row.feature)
-        if row.unseen_share > 0.05:
+        if row.unseen_share > most[row.feature, "unseen_share"] + LARGE_CHANGE / 4:
             yield f"{row.feature} has unseen categories in {row.unseen_share:.0%} of the rows."
-        if before is not None and row.null_share > before + LARGE_CHANGE:
+        if (
+            before is not None
+            and row.null_share > max(before, most[row.feature, "null_share"]) + LARGE_CHANGE
+        ):
             yield (
                 f"{row.feature} is NULL in {row.null_share:.0%} of the rows, up from {before:.0%}."
             )

@@ -22,6 +22,7 @@ from truerate.warehouse.csv import MISSING
 log = logging.getLogger(__name__)
 
 MOST_CORRELATED = 0.85
+_UNNAMED = re.compile(r"column0+|Unnamed: 0|__index_level_0__")
 _LOOKS_NUMERIC = re.compile(r"[-+$€£]?\d[\d., ]*%?")
 
 
@@ -94,7 +95,9 @@ def choose_features(table: pa.Table, settings: Settings, notes: list[str]) -> li
     features = []
     for name in (name for name in table.column_names if name not in not_features):
         column = as_arrow(table[name])
-        if is_number(column.type):
+        if _UNNAMED.fullmatch(name):
+            notes.append(f"{name} is left out, because it looks like a saved row number.")
+        elif is_number(column.type):
             features.append(Feature(name))
         elif not is_text(column.type):
             notes.append(f"{name} is left out, because a model cannot read {column.type}.")

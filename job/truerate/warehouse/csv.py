@@ -68,8 +68,11 @@ def read_csv(session: Session, files: str) -> str:
     for rows in (f"(from {text} limit 200)", text):  # the first few rule out most spellings
         fitting = _still_fitting(session, rows, fitting)
     has_commas = any(each[:1] == (COMMA,) and GROUPED not in each for each in fitting.values())
+    spaced = ", ".join(f"bool_and(starts_with({quote(name)}, ' '))" for name in names)  # as in `a, b, c`
+    are_spaced = session.db.execute(f"select {spaced} from {text}").fetchall()[0]
     columns = (
-        f"{_typed(name, each, has_commas)} as {quote(name)}" for name, each in fitting.items()
+        f"{_typed(name, fitting[name], has_commas, is_spaced)} as {quote(name)}"
+        for name, is_spaced in zip(names, are_spaced, strict=True)
     )
     return f"select {', '.join(columns)} from {text}"
 
@@ -116,9 +119,9 @@ def _still_fitting(
     return {name: tuple(s for s in each if next(passed)) for name, each in fitting.items()}
 
 
-def _typed(name: str, fitting: tuple[Spelling, ...], has_commas: bool) -> str:
+def _typed(name: str, fitting: tuple[Spelling, ...], has_commas: bool, is_spaced: bool) -> str:
     if fitting[:2] == (DAY_FIRST, MONTH_FIRST) or fitting in ((), SPELLINGS):
-        return quote(name)
+        return f"nullif(trim({quote(name)}), '')" if is_spaced else quote(name)
     if GROUPED in fitting and fitting[0] == (POINT if has_commas else COMMA):
         problem = (
             f"The column {name} has numbers such as 1,234 or 1.234, which could be decimals or "

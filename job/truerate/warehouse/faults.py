@@ -1,6 +1,7 @@
 """Tell passing faults from wrong input, and keep credentials out of both."""
 
 import logging
+import re
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -31,6 +32,7 @@ _WRONG_INPUT = (
     *("Out of Range Error", "Not implemented Error", "Mismatch Type Error", "No files found"),
     *("database does not exist", "not a valid DuckDB", "No files in log segment"),
     *("SQLSTATE: 22", "SQLSTATE: 3F", "SQLSTATE: 42", "password authentication failed"),
+    *("[Driver Manager] Could not load", "(403)", "(404)"),
     *("InvalidAccessKeyId", "SignatureDoesNotMatch", "AccessDenied", "NoSuchBucket"),
 )
 
@@ -49,6 +51,9 @@ def explained(doing: str) -> Iterator[None]:
             raise
         # DuckDB quotes a window of the SQL, which could cut a password where `redact` misses it.
         cause = str(error).split("\n\nLINE ")[0].strip()
+        cause = re.sub(
+            r"Traceback \(most.*\n( .*\n)*|\n+At:\n[\s\S]*", "", cause
+        )  # of our S3 reader
         kind = DataError if any(sign in cause for sign in _WRONG_INPUT) else WarehouseError
         problem = kind(redact(f"Could not {doing}: {cause}"))
     else:

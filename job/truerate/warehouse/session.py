@@ -88,12 +88,10 @@ class Session:
         return self._attached[path]
 
     def allow_s3(self) -> None:
-        """Let DuckDB read `s3://` through Arrow, with no extension to download."""
-        wrappers = import_extra("fsspec.implementations.arrow", extra="s3")
         if not self.db.filesystem_is_registered("s3"):
-            from pyarrow.fs import S3FileSystem
-
-            self.db.register_filesystem(wrappers.ArrowFSWrapper(S3FileSystem()))
+            self.db.register_filesystem(
+                import_extra("truerate.warehouse.s3", extra="s3").S3Reader()
+            )
 
     def columns(self, select: str) -> list[tuple[str, str]]:
         """Return the names and DuckDB types that a query gives."""
@@ -109,8 +107,10 @@ class Session:
         return self.db.sql(select).to_arrow_table()
 
     def stream(self, select: str, n_rows: int = 65_536) -> pa.RecordBatchReader:
-        """Return a query's rows in batches. Any other query on this session ends the stream."""
-        return self.db.sql(select).to_arrow_reader(n_rows)
+        """Return a query's rows in batches. Until they end, or the scope does, no other can run."""
+        reader = self.db.sql(select).to_arrow_reader(n_rows)
+        self.afterwards(reader.close)
+        return reader
 
 
 @contextmanager

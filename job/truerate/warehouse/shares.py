@@ -10,7 +10,7 @@ from truerate.warehouse.session import Session
 from truerate.warehouse.sources import parquet_files
 from truerate.warehouse.sql import literals, quote
 
-_ROW_BY_ROW = {"PROJECTION", "FILTER", "PARQUET_SCAN"}
+_ROW_BY_ROW = {"PROJECTION", "FILTER", "READ_PARQUET"}
 
 
 def split(session: Session, query: Query, day: date, as_of: date, n_shares: int) -> list[str]:

@@ -1,0 +1,182 @@
+"""Real servers on 127.0.0.1, started on first use. A test that needs an absent one is skipped."""
+
+import json
+import os
+import shutil
+import socket
+import subprocess
+import tempfile
+import time
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from uuid import uuid4
+
+import pytest
+
+PASSWORD = "right-pw-7c1d"
+S3_KEYS = {"AWS_ACCESS_KEY_ID": "tester", "AWS_SECRET_ACCESS_KEY": "s3-key-5be2a9"}
+
+
+def program(name):
+    folders = [os.environ["PATH"], *map(str, Path("/usr/lib/postgresql").glob("*/bin"))]
+    folders.append(str(Path(__file__).parent.parent / ".servers/bin"))
+    return shutil.which(name, path=os.pathsep.join(folders)) or pytest.skip(
+        f"{name} is not installed"
+    )
+
+
+def free_ports(n):
+    with ExitStack() as stack:
+        sockets = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(n)]
+        return [each.getsockname()[1] for each in sockets]
+
+
+def eventually(attempt, seconds=90):
+    deadline = time.monotonic() + seconds
+    while True:
+        try:
+            return attempt()
+        except Exception:
+            if time.monotonic() > deadline:
+                raise
+            time.sleep(0.1)
+
+
+class Server:
+    def __init__(self, command, is_ready, **popen):
+        self._command, self._is_ready, self._popen, self._process = command, is_ready, popen, None
+
+    def start(self):
+        quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+        self._process = subprocess.Popen(self._command, **quiet, **self._popen)
+        eventually(self._is_ready)
+
+    def stop(self, signal=9):
+        self._process.send_signal(signal)
+        self._process.wait()
+
+
+def execute(uri, statement):
+    from adbc_driver_postgresql import dbapi
+
+    with dbapi.connect(uri, autocommit=True) as connection, connection.cursor() as cursor:
+        cursor.execute(statement)
+        return cursor.fetchall() if cursor.description else None
+
+
+@contextmanager
+def running_postgres(parent=None):
+    pytest.importorskip("adbc_driver_postgresql")
+    initdb, (port,) = program("initdb"), free_ports(1)
+    with tempfile.TemporaryDirectory(dir=parent) as folder:
+        user = {"user": "nobody", "cwd": folder} if os.geteuid() == 0 else {}  # it refuses root
+        Path(folder, "password").write_text(PASSWORD)
+        if user:
+            shutil.chown(folder, "nobody")
+        options = ["-U", "tester", "-A", "scram-sha-256", "-E", "UTF8", "--no-sync", "--no-locale"]
+        subprocess.run(
+            [initdb, f"{folder}/data", f"--pwfile={folder}/password", *options],
+            check=True,
+            capture_output=True,
+            **user,
+        )
+        uri = f"postgresql://tester:{PASSWORD}@127.0.0.1:{port}"
+        command = [
+            program("postgres"),
+            "-D",
+            f"{folder}/data",
+            "-h",
+            "127.0.0.1",
+            "-p",
+            str(port),
+            "-k",
+            "",
+        ]
+        server = Server(command, lambda: execute(f"{uri}/postgres", "select 1"), **user)
+        server.uri = uri
+        server.start()
+        try:
+            yield server
+        finally:
+            server.stop(3)
+
+
+@pytest.fixture(scope="session")
+def postgres_server():
+    with running_postgres() as server:
+        yield server
+
+
+@pytest.fixture
+def postgres(postgres_server):
+    """The URI of an empty database."""
+    name = f"test_{uuid4().hex}"
+    execute(f"{postgres_server.uri}/postgres", f"create database {name}")
+    return f"{postgres_server.uri}/{name}"
+
+
+@contextmanager
+def running_s3(parent=None):
+    boto3, weed = pytest.importorskip("boto3"), program("weed")
+    from botocore.config import Config
+
+    services = [f"{s}.port{p}" for s in ("s3", "master", "volume", "filer") for p in ("", ".grpc")]
+    ports = dict(zip(services, free_ports(len(services)), strict=True))
+    env = S3_KEYS | {
+        "AWS_REGION": "us-east-1",
+        "AWS_DEFAULT_REGION": "us-east-1",
+        "AWS_ALLOW_HTTP": "true",
+    }
+    env["AWS_ENDPOINT_URL"] = f"http://127.0.0.1:{ports['s3.port']}"
+    key, secret = S3_KEYS.values()
+    client = boto3.client(
+        "s3",
+        "us-east-1",
+        endpoint_url=env["AWS_ENDPOINT_URL"],
+        aws_access_key_id=key,
+        aws_secret_access_key=secret,
+        config=Config(read_timeout=2, retries={"total_max_attempts": 1}),
+    )
+
+    def takes_a_file():
+        if not client.list_buckets()["Buckets"]:
+            client.create_bucket(Bucket="tests")
+        client.put_object(Bucket="tests", Key="ready", Body=b"yes" * 1000)
+
+    with tempfile.TemporaryDirectory(dir=parent) as folder:
+        user = {
+            "name": "tester",
+            "actions": ["Admin"],
+            "credentials": [{"accessKey": key, "secretKey": secret}],
+        }
+        Path(folder, "s3.json").write_text(json.dumps({"identities": [user]}))
+        command = [weed, "server", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false"]
+        command += [
+            "-s3",
+            "-s3.config=s3.json",
+            "-s3.port.iceberg=0",
+            f"-dir={folder}",
+            "-volume.max=100",
+        ]
+        command += [f"-{name}={port}" for name, port in ports.items()]
+        server = Server(command, takes_a_file, cwd=folder)
+        server.env = env
+        server.start()
+        try:
+            yield server
+        finally:
+            server.stop()
+
+
+@pytest.fixture(scope="session")
+def s3_server():
+    with running_s3() as server:
+        yield server
+
+
+@pytest.fixture
+def s3(s3_server, monkeypatch):
+    """The URI of an empty folder, with credentials in the environment."""
+    for name, value in s3_server.env.items():
+        monkeypatch.setenv(name, value)
+    return f"s3://tests/{uuid4().hex}"

@@ -1,0 +1,172 @@
+"""Scale-out gives the numbers of one process."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+from contextlib import ExitStack
+
+import pytest
+
+import truerate
+from tests.projects import DAY, customers, finished
+from tests.servers import eventually, free_ports
+from tests.test_destinations import KINDS, location
+from truerate import DataError
+from truerate.warehouse.queries import Query
+from truerate.warehouse.session import open_session
+from truerate.warehouse.shares import split
+
+distributed = pytest.importorskip("distributed")
+pytestmark = pytest.mark.xdist_group("dask")
+
+
+class Cluster:
+    def __init__(self, stack, env):
+        port, dashboard = free_ports(2)
+        self.address, self._stack, self._env = f"tcp://127.0.0.1:{port}", stack, env
+        self._start("scheduler", "--port", port, "--dashboard-address", f"127.0.0.1:{dashboard}")
+
+    def _start(self, role, *options):
+        command = [
+            sys.executable,
+            "-m",
+            f"distributed.cli.dask_{role}",
+            "--host",
+            "127.0.0.1",
+            "--no-dashboard",
+        ]
+        process = subprocess.Popen(
+            [*command, *map(str, options)], env=self._env, stderr=subprocess.DEVNULL
+        )
+        self._stack.enter_context(process)
+        self._stack.callback(process.kill)
+        return process
+
+    def add_worker(self):
+        return self._start(
+            "worker",
+            self.address,
+            "--nthreads",
+            1,
+            "--no-nanny",
+            "--dashboard-address",
+            "127.0.0.1:0",
+        )
+
+    def wait_for(self, n_workers):
+        with distributed.Client(self.address, set_as_default=False) as client:
+            client.wait_for_workers(n_workers)
+
+
+@pytest.fixture(scope="module")
+def cluster(request):
+    try:
+        credentials = request.getfixturevalue("s3_server").env
+    except pytest.skip.Exception:
+        credentials = {}
+    with ExitStack() as stack:
+        made = Cluster(stack, os.environ | credentials)
+        made.add_worker()
+        made.add_worker()
+        made.wait_for(2)
+        yield made
+
+
+def in_row_groups(project, rows):
+    rows.to_parquet(project.folder / "rows.parquet", row_group_size=100, index=False)
+    return project.set(sources={"rows": "rows.parquet"})
+
+
+def published(project):
+    return [
+        project.sql(f"select columns(lambda c: c != 'run_id') from {t} order by all").rows()
+        for t in ("scores", "feature_drift")
+    ]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_workers_give_the_same_night_in_every_destination(project, cluster, request, kind):
+    in_row_groups(project, customers()).set(segments=["region"], reasons=1).run()
+    expected = published(project)
+
+    project.set(output=location(request, kind), scheduler=cluster.address).run()
+
+    assert published(project) == expected
+    assert not list(project.folder.rglob("*.part"))
+
+
+@pytest.mark.parametrize(
+    ("select", "splits"),
+    [
+        ("select * replace (age + 1 as age) from rows where id % 3 > 0", True),
+        ("select * replace (avg(age) over (partition by plan) as age) from rows", False),
+        (
+            "select plan, max(id) as id, max(age) as age, max(spend) as spend from rows group by 1",
+            False,
+        ),
+        ("from rows order by id desc limit 100", False),
+        ("select distinct on (age) * from rows order by id", False),
+        ("from rows where age > (select avg(age) from rows)", False),
+        ("select * replace (geomean(age) over () as age) from rows", False),
+        ("select a.* from rows a join 'rows.parquet' b on a.id = b.id + 1", False),
+    ],
+)
+def test_splitting_never_changes_a_querys_meaning(project, cluster, select, splits):
+    in_row_groups(project, customers()).query_file("features", select).run()
+    expected = published(project)
+    with open_session(project.settings) as session, session.scope("split"):
+        shares = split(session, Query.of(project.settings, "features"), DAY, DAY, 3)
+        assert [len(session.rows(share)) for share in shares] == [200, 200, 200] * splits
+
+    project.set(scheduler=cluster.address).run()
+
+    assert published(project) == expected
+
+
+def test_checks_cover_the_whole_date_and_not_each_share(project, cluster):
+    rows = customers()
+    rows.loc[:299, "spend"] = None  # whole shares are NULL, and the date is not
+    in_row_groups(project, rows).set(scheduler=cluster.address).run()
+
+    rows.loc[599, "id"] = 0
+    with pytest.raises(DataError, match="repeated, such as 0"):
+        in_row_groups(project, rows).run()
+    with pytest.raises(DataError, match="missing: age"):
+        in_row_groups(project, rows.drop(columns="age")).run()
+
+
+def test_a_backfill_spreads_its_dates(project, cluster):
+    project.write_days([customers(100, 0), None, *(customers(100, n) for n in range(6))]).backfill(
+        8
+    )
+    expected = published(project)
+
+    project.set(scheduler=cluster.address, output="spread").backfill(8)
+
+    assert published(project) == expected
+
+
+def test_a_worker_that_is_killed_halfway_changes_nothing(project, tmp_path):
+    rows = customers(600_000)
+    rows.to_parquet(project.folder / "rows.parquet", row_group_size=50_000, index=False)
+    truerate.score(project.set(chunk_rows=256).settings, date=DAY)
+    digest = "select count(*), bit_xor(hash(id, probability)) from scores"
+    expected, scratch = project.sql(digest).rows(), tmp_path / "doomed"
+    scratch.mkdir()
+    with ExitStack() as stack:
+        cluster = Cluster(stack, os.environ | {"TMPDIR": str(scratch)})
+        doomed = cluster.add_worker()
+        driver = project.set(output="again").start(
+            "score", "--date", DAY, "--scheduler", cluster.address
+        )
+        while not list(project.folder.glob("again/_staging/*/*/*.part")) and driver.poll() is None:
+            time.sleep(0.005)
+        eventually(lambda: next(scratch.glob("truerate-run-*/scores.part")))
+        doomed.send_signal(signal.SIGKILL)
+        cluster.add_worker()
+
+        assert finished(driver).returncode == 0
+
+    assert project.sql(digest).rows() == expected

@@ -1,0 +1,288 @@
+"""One contract for every destination, on real servers."""
+
+import random
+import resource
+import signal
+import subprocess
+import sys
+import time
+from contextlib import contextmanager, suppress
+
+import pytest
+
+import truerate
+from tests.projects import DAY, classifier, customers, day, finished
+from tests.servers import running_postgres, running_s3
+from truerate import DataError
+from truerate.errors import WarehouseError
+from truerate.warehouse.destination import Staged
+
+KINDS = ["parquet", "duckdb", "delta", "s3", "delta on s3", "postgres"]
+
+
+def location(request, kind):
+    if kind.startswith("delta"):
+        pytest.importorskip("deltalake")
+    if kind in ("s3", "postgres"):
+        return request.getfixturevalue(kind)
+    if kind == "delta on s3":
+        return f"delta://{request.getfixturevalue('s3')}"
+    return {"parquet": "région=é [1]/out", "duckdb": "out.duckdb", "delta": "delta://lake é"}[kind]
+
+
+@pytest.fixture(params=KINDS)
+def night(request, watched):
+    return watched.set(output=location(request, request.param))
+
+
+def many_rows(project):
+    """Make a night of as many rows as the variable N says."""
+    select = (
+        "select range as id, 20 + id % 50 as age, id / 999 as spend, 'gold' as plan, id % 2 "
+        "as label from range({})"
+    )
+    for n in (100_000, 120_000):
+        (project.folder / f"{n}.sql").write_text(select.format(n))
+    return project.set(features="100000.sql", labels="120000.sql", retries=5)
+
+
+def results(project, on=DAY):
+    """Return the rows and distinct ids of each run that has scores on a date."""
+    select = (
+        f"select count(*), count(distinct id) from scores where score_date = '{on}' group by run_id"
+    )
+    return project.sql(select).rows()
+
+
+WHOLE = [(100_000, 100_000)], [(120_000, 120_000)]
+
+
+def test_every_destination_holds_the_same_numbers_and_serves_every_command(night):
+    frames = [customers(900, n, shift=-3 * (n > 2)) for n in range(5)]
+    night.set(segments=["region"], reasons=2).write_days(frames).backfill(5)
+    found = {
+        t: night.sql(f"select columns(lambda c: c != 'run_id') from {t} order by all")
+        for t in ("scores", "feature_drift")
+    }
+    monitoring, alerts = night.overall(), night.sql("select message from alerts order by 1")
+
+    assert truerate.recalibrate(night.settings, as_of=day(5), days=2).judged_on == (day(3), day(4))
+    assert (
+        "overestimates"
+        in truerate.write_report(night.settings, path=night.folder / "r.html").read_text()
+    )
+    assert truerate.explain_row(7, night.settings).score_date == day(4)
+    night.set(output="plain").backfill(5)
+    for table, rows in found.items():
+        assert (
+            rows.rows()
+            == night.sql(
+                f"select columns(lambda c: c != 'run_id') from {table} order by all"
+            ).rows()
+        )
+    assert alerts.equals(night.sql("select message from alerts order by 1"))
+    # DuckDB adds floats up in no fixed order.
+    assert monitoring["gap"].to_list() == pytest.approx(night.overall()["gap"].to_list(), abs=1e-14)
+
+
+def test_a_rerun_with_fewer_rows_replaces_its_date_and_no_other(night):
+    night.run(DAY)
+    night.run(day(1))
+
+    night.write(customers(200)).run(DAY)
+
+    assert (results(night), results(night, day(1))) == ([(200, 200)], [(600, 600)])
+    assert night.sql("from runs where command = 'score'")["outcome"].to_list() == ["succeeded"] * 3
+
+
+def test_classes_and_segments_may_come_and_go_but_a_type_may_not_change(night):
+    night.set(labels=None, segments=["region"]).run(DAY)
+    night.adopt(classifier(3))
+    night.set(segments=["plan"]).run(day(1))
+
+    counts = (
+        "select count(probability), count(probability_2), count(region), count(plan) from scores"
+    )
+    assert night.sql(counts).row(0) == (600,) * 4
+    with pytest.raises(DataError, match="change the type of a column of scores: region"):
+        night.write(customers().assign(region=1.5)).set(segments=["region"]).run(day(2))
+    assert results(night, day(2)) == []
+
+
+def test_odd_ids_and_names_survive(night):
+    select = """select md5(id::text)::uuid as "a ""b", id::ubigint as "c;'", id::decimal(9, 2) as d,
+        timestamp '2024-01-01' as e, id % 2 = 0 as "é f",
+        age, spend, plan, label from 'rows.parquet'"""
+    night.set(id=['a "b', "c;'", "d", "e"], segments=["é f"])
+
+    night.query_file("features", select).query_file("labels", select + " where id > 0").run(
+        as_of=day(1)
+    )
+
+    assert night.overall().select("n_scored", "n_labelled").row(0) == (600, 599)
+
+
+def test_two_writers_of_one_date_never_mix_or_double_their_rows(night):
+    many_rows(night).set(retries=8)
+    writers = [
+        night.start("score", "--date", DAY, env={"TRUERATE_FEATURES": f"{n}.sql"})
+        for n in (100_000, 120_000)
+    ]
+
+    ended = [finished(writer) for writer in writers]
+
+    assert [each.returncode for each in ended] == [0, 0], [each.stderr for each in ended]
+    assert results(night) in WHOLE
+
+
+def test_a_reader_during_a_write_sees_one_whole_result_or_an_error(night):
+    many_rows(night).set(retries=8).run()
+    writer, seen = night.start("score", "--date", DAY, env={"TRUERATE_FEATURES": "120000.sql"}), []
+
+    while writer.poll() is None:
+        with suppress(truerate.TruerateError):
+            seen.append(results(night.set(retries=0)))
+        time.sleep(0.03)
+
+    assert finished(writer).returncode == 0
+    assert seen
+    assert all(each in WHOLE for each in seen)
+
+
+def test_kill_9_leaves_one_whole_result_and_the_next_run_repairs_the_rest(night, request, tmp_path):
+    many_rows(night).run(day(1))
+    command, scratch = ("run", "--date", DAY, "--as-of", day(1)), tmp_path / "tmp"
+    scratch.mkdir()
+
+    def started(n):
+        """Start a run, and return once it has its temporary folder: when its work begins."""
+        before = set(scratch.iterdir())
+        process = night.start(
+            *command, env={"TRUERATE_FEATURES": f"{n}.sql", "TMPDIR": str(scratch)}
+        )
+        while process.poll() is None and not set(scratch.glob("truerate-run-*")) - before:
+            time.sleep(0.002)
+        return process, time.monotonic()
+
+    process, began = started(100_000)
+    assert finished(process).returncode == 0
+    seconds, rng = time.monotonic() - began, random.Random(request.node.name)
+    for attempt in range(request.config.getoption("--kills")):
+        process, _ = started((120_000, 100_000)[attempt % 2])
+        time.sleep(rng.uniform(0, seconds))
+        process.kill()
+        finished(process)
+        assert results(night) in WHOLE
+
+    assert finished(started(120_000)[0]).returncode == 0
+    assert (results(night), results(night, day(1))) == (WHOLE[1], WHOLE[0])
+    run_ids = " union ".join(
+        f"select run_id from {t} where score_date = '{DAY}'"
+        for t in ("scores", "monitoring", "reliability", "feature_drift")
+    )
+    assert len(night.sql(run_ids)) == 1
+    assert not [*scratch.glob("truerate-run-*"), *night.folder.rglob("_staging/truerate-run-*")]
+
+
+def test_sigterm_stops_a_run_cleanly(project):
+    project.run()
+    project.query_file(
+        "features",
+        "select range as id, 1 as age, 1 as spend, 'gold' as plan from range(10000000000)",
+    )
+    process = project.start("run", "--date", DAY)
+    while not list(project.folder.glob("output/_staging/*/scores.part")):
+        time.sleep(0.01)
+
+    process.send_signal(signal.SIGTERM)
+
+    ended = finished(process)
+    assert ended.returncode == 1
+    assert ended.stderr.endswith("error: Stopped. What was published before stands.\n")
+    assert results(project) == [(600, 600)]
+    assert len(project.sql("from runs where outcome = 'stopped'")) == 1
+    assert not list(project.folder.glob("output/_staging/*"))
+
+
+def test_a_disk_that_fills_while_staging_loses_nothing(night):
+    many_rows(night).set(retries=0).run()
+
+    def small_files():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (2_000_000, 2_000_000))
+
+    failed = night.cli(
+        "score", "--date", DAY, env={"TRUERATE_FEATURES": "120000.sql"}, preexec_fn=small_files
+    )
+
+    assert (failed.returncode, "File too large" in failed.stderr) == (1, True), failed.stderr
+    assert results(night) == WHOLE[0]
+
+
+@contextmanager
+def own_server(kind, monkeypatch, parent=None):
+    """Yield a server that a test may stop or fill, and an output on it."""
+    if kind == "postgres":
+        with running_postgres(parent) as server:
+            yield server, f"{server.uri}/postgres"
+    else:
+        with running_s3(parent) as server:
+            for name, value in server.env.items():
+                monkeypatch.setenv(name, value)
+            yield server, f"{'delta://' * kind.startswith('delta')}s3://tests/out"
+
+
+@pytest.mark.parametrize("kind", ["s3", "delta on s3", "postgres"])
+def test_a_server_that_goes_away_mid_write_loses_nothing(watched, monkeypatch, kind):
+    with own_server(kind, monkeypatch) as (server, output):
+        many_rows(watched).set(output=output, retries=1).run()
+        s3 = pytest.importorskip("truerate.warehouse.s3")
+        # The last step before PostgreSQL has every row, or before S3 has the file.
+        owner, name = (Staged, "local") if kind == "postgres" else (s3.S3Folder, "put")
+        step = getattr(owner, name)
+
+        def stop_first(*arguments):
+            server.stop(signal.SIGQUIT if kind == "postgres" else signal.SIGKILL)
+            return step(*arguments)
+
+        with monkeypatch.context() as patch, pytest.raises(WarehouseError, match="write scores"):
+            patch.setattr(owner, name, stop_first)
+            watched.set(features="120000.sql").run()
+
+        server.start()
+        assert results(watched.set(retries=8)) == WHOLE[0]
+        watched.run()
+        assert results(watched) == WHOLE[1]
+
+
+def test_a_duckdb_file_that_another_process_holds_is_retried_and_then_named(project):
+    project.set(output="out.duckdb", retries=2).run()
+    hold = (
+        "import duckdb; db = duckdb.connect('out.duckdb', read_only=True); "
+        "print(flush=True); input()"
+    )
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", hold], cwd=project.folder, **pipes) as holder:
+        holder.stdout.readline()
+        with pytest.raises(WarehouseError, match=r"lock on file.*out\.duckdb") as caught:
+            project.run()
+        holder.communicate(b"\n")
+
+    assert caught.value.exit_code == 1
+    project.run()
+
+
+def test_a_duckdb_file_has_the_storage_version_of_duckdb_1(project):
+    project.set(output="out.duckdb").run()
+
+    assert int.from_bytes((project.folder / "out.duckdb").read_bytes()[12:20], "little") == 64
+
+
+def test_bundles_can_live_on_s3(project, s3):
+    project.run()
+    expected = project.scores().margin
+
+    project.set(artifacts=s3).adopt()
+    project.run(model="current")
+
+    assert project.scores().margin.equals(expected)
+    assert [each.is_current for each in truerate.models(project.settings)] == [True]
