@@ -1,6 +1,10 @@
 """The four workloads: seeded rows, and the models trained on them."""
 
+import json
 import os
+import shutil
+import subprocess
+import sys
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -72,6 +76,31 @@ class Workload:
         booster.set_param({"nthread": threads})
         return lambda x: booster.inplace_predict(x, predict_type="margin", validate_features=False)
 
+    def table(self, n, seed=1, first_id=0):
+        import pyarrow as pa
+
+        x, y = self.rows(n, seed)
+        ids = first_id + np.random.default_rng(seed).permutation(n)
+        return pa.table([ids, *x.T, y], ["id", *self.names, "label"])
+
+    def project(self, n):
+        """Return a folder with `n` rows, in no order of their ids, and a calibrated bundle."""
+        import pyarrow.parquet as pq
+
+        import truerate
+
+        folder = CACHE / f"{self.name}-{n}"
+        if not (folder / "artifacts").exists():
+            folder.mkdir(parents=True, exist_ok=True)
+            with pq.ParquetWriter(folder / "rows.parquet", self.table(1).schema) as writer:
+                for start in range(0, n, 500_000):
+                    rows = self.table(min(n - start, 500_000), start + 1, start)
+                    writer.write_table(rows, row_group_size=125_000)
+            (folder / "truerate.toml").write_text('features = "rows.parquet"\nid = ["id"]\n')
+            truerate.import_model(self.model_file, folder, data=self.table(20_000, seed=7))
+        shutil.rmtree(folder / "output", ignore_errors=True)
+        return folder
+
     def forest(self):
         from truerate.bundle.lightgbm_file import read_lightgbm
         from truerate.bundle.xgboost_file import read_xgboost
@@ -108,3 +137,21 @@ def print_table(header, rows):
     for row in (header, ["---"] * len(header), *rows):
         print("| " + " | ".join(map(str, row)) + " |", flush=True)
     print()
+
+
+def run_process(*arguments, cwd=None, repeats=1, env=None):
+    """Run Python with these arguments. Return the best wall seconds, and the peak MB."""
+    results = []
+    for _ in range(repeats):
+        command = [sys.executable, Path(__file__).with_name("timed.py"), sys.executable, *arguments]
+        ended = subprocess.run(
+            list(map(str, command)), cwd=cwd, env=env, capture_output=True, text=True
+        )
+        if ended.returncode:
+            raise RuntimeError(ended.stderr)
+        results.append(json.loads(ended.stdout.splitlines()[-1]))
+    return min(seconds for seconds, _ in results), max(peak for _, peak in results)
+
+
+def truerate_command(*arguments, **options):
+    return run_process("-m", "truerate", *arguments, **options)

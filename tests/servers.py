@@ -5,6 +5,7 @@ import os
 import shutil
 import socket
 import subprocess
+import sys
 import tempfile
 import time
 from contextlib import ExitStack, contextmanager
@@ -180,3 +181,45 @@ def s3(s3_server, monkeypatch):
     for name, value in s3_server.env.items():
         monkeypatch.setenv(name, value)
     return f"s3://tests/{uuid4().hex}"
+
+
+class Cluster:
+    """A Dask scheduler, to which one-thread workers can be added."""
+
+    def __init__(self, stack, env):
+        port, dashboard = free_ports(2)
+        self.address, self._stack, self._env = f"tcp://127.0.0.1:{port}", stack, env
+        self._start("scheduler", "--port", port, "--dashboard-address", f"127.0.0.1:{dashboard}")
+
+    def _start(self, role, *options):
+        command = [
+            sys.executable,
+            "-m",
+            f"distributed.cli.dask_{role}",
+            "--host",
+            "127.0.0.1",
+            "--no-dashboard",
+        ]
+        process = subprocess.Popen(
+            [*command, *map(str, options)], env=self._env, stderr=subprocess.DEVNULL
+        )
+        self._stack.enter_context(process)
+        self._stack.callback(process.kill)
+        return process
+
+    def add_worker(self):
+        return self._start(
+            "worker",
+            self.address,
+            "--nthreads",
+            1,
+            "--no-nanny",
+            "--dashboard-address",
+            "127.0.0.1:0",
+        )
+
+    def wait_for(self, n_workers):
+        import distributed
+
+        with distributed.Client(self.address, set_as_default=False) as client:
+            client.wait_for_workers(n_workers)

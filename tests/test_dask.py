@@ -2,8 +2,6 @@
 
 import os
 import signal
-import subprocess
-import sys
 import time
 from contextlib import ExitStack
 
@@ -11,53 +9,15 @@ import pytest
 
 import truerate
 from tests.projects import DAY, customers, finished
-from tests.servers import eventually, free_ports
+from tests.servers import Cluster, eventually
 from tests.test_destinations import KINDS, location
 from truerate import DataError
 from truerate.warehouse.queries import Query
 from truerate.warehouse.session import open_session
 from truerate.warehouse.shares import split
 
-distributed = pytest.importorskip("distributed")
+pytest.importorskip("distributed")
 pytestmark = pytest.mark.xdist_group("dask")
-
-
-class Cluster:
-    def __init__(self, stack, env):
-        port, dashboard = free_ports(2)
-        self.address, self._stack, self._env = f"tcp://127.0.0.1:{port}", stack, env
-        self._start("scheduler", "--port", port, "--dashboard-address", f"127.0.0.1:{dashboard}")
-
-    def _start(self, role, *options):
-        command = [
-            sys.executable,
-            "-m",
-            f"distributed.cli.dask_{role}",
-            "--host",
-            "127.0.0.1",
-            "--no-dashboard",
-        ]
-        process = subprocess.Popen(
-            [*command, *map(str, options)], env=self._env, stderr=subprocess.DEVNULL
-        )
-        self._stack.enter_context(process)
-        self._stack.callback(process.kill)
-        return process
-
-    def add_worker(self):
-        return self._start(
-            "worker",
-            self.address,
-            "--nthreads",
-            1,
-            "--no-nanny",
-            "--dashboard-address",
-            "127.0.0.1:0",
-        )
-
-    def wait_for(self, n_workers):
-        with distributed.Client(self.address, set_as_default=False) as client:
-            client.wait_for_workers(n_workers)
 
 
 @pytest.fixture(scope="module")

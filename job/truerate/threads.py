@@ -43,3 +43,15 @@ def map_in_order(
                 yield waiting.popleft().result()
         while waiting:
             yield waiting.popleft().result()
+
+
+def each_in_order(action: Callable[[Item], object], items: Iterable[Item], *, apart: bool) -> None:
+    """Act on one item at a time. If `apart`, do it on another thread while the next is made."""
+    with ThreadPoolExecutor(1) as pool:
+        pending = pool.submit(int)
+        for item in items:
+            pending.result()
+            pending = pool.submit(action, item)
+            if not apart:
+                pending.result()
+        pending.result()

@@ -112,4 +112,5 @@ def class_array(classes: Sequence[Level], codes: Codes) -> pa.Array:
     """Return assigned classes in the label's own type, NULL where the rule abstained."""
     uncertain = codes < 0
     indices = pa.array(codes, mask=uncertain if uncertain.any() else None)
-    return pa.DictionaryArray.from_arrays(indices, pa.array(classes), safe=False)
+    array = pa.DictionaryArray.from_arrays(indices, pa.array(classes), safe=False)
+    return array if isinstance(classes[0], str) else array.dictionary_decode()

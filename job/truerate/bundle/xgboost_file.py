@@ -1,12 +1,12 @@
 """Read XGBoost's JSON and UBJ formats."""
 
 import ctypes
-import json
 from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
+from pydantic_core import from_json
 
 from truerate.bundle import ubjson
 from truerate.bundle.trees import TreeModel, join_cuts, reading, with_missing
@@ -32,7 +32,7 @@ _MAX_WIDTH = 1_000_000  # far past the stated limits; it keeps a damaged count f
 def read_xgboost(content: bytes, *, missing: float | None = None) -> TreeModel:
     """Read a model as its estimator predicts: up to its best round, and with its `missing`."""
     with reading("XGBoost"):
-        learner = (ubjson.loads if is_ubj(content) else json.loads)(content)["learner"]
+        learner = (ubjson.loads if is_ubj(content) else from_json)(content)["learner"]
         sizes, booster = learner["learner_model_param"], learner["gradient_booster"]
         n_features, n_outputs = int(sizes["num_feature"]), max(int(sizes["num_class"]), 1)
         if not 0 < max(n_features, n_outputs) < _MAX_WIDTH:

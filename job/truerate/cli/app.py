@@ -1,5 +1,6 @@
 """The program: its commands, and how it ends."""
 
+import gc
 import logging
 import signal
 import sys
@@ -32,12 +33,15 @@ def _stop(*_: object) -> None:
 
 def main() -> None:
     signal.signal(signal.SIGTERM, _stop)
+    gc.set_threshold(200_000)  # imports make many objects and no garbage
     try:
         app(prog_name="truerate")
     except TruerateError as error:
         _fail(str(error), error.exit_code)
     except Exception:
         _fail(f"This is a fault in truerate.\n{traceback.format_exc()}", 1)
+    finally:
+        gc.freeze()  # nor is there any point in looking for it on the way out
 
 
 def _fail(message: str, code: int) -> None:

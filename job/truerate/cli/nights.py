@@ -6,7 +6,16 @@ import typer
 
 import truerate
 from truerate.cli import printing
-from truerate.cli.common import Config, MethodOption, Promote, Version, command, option, settings
+from truerate.cli.common import (
+    Config,
+    MethodOption,
+    Promote,
+    Version,
+    command,
+    option,
+    settings,
+)
+from truerate.cli.startup import start_lean
 
 Date = Annotated[str | None, option("The date, as 2024-12-31. [default: today]", metavar="DATE")]
 Start = Annotated[str | None, option("The first date of a range.", "--from", metavar="DATE")]
@@ -43,6 +52,7 @@ def run(
 
     Example: truerate run --date 2013-09-10
     """
+    start_lean()
     chosen = settings(
         config, scheduler=scheduler, output=output, threads=threads, chunk_rows=chunk_rows
     )
@@ -69,6 +79,7 @@ def score(
 
     Example: truerate score --from 2013-05-01 --to 2013-05-31
     """
+    start_lean()
     chosen = settings(
         config, scheduler=scheduler, output=output, threads=threads, chunk_rows=chunk_rows
     )
@@ -95,6 +106,7 @@ def monitor(
 
     It visits the dates that are still open, and any that you give. Example: truerate monitor
     """
+    start_lean()
     chosen = settings(config, output=output, threads=threads)
     return truerate.monitor(chosen, date=date, start=start, end=end, as_of=as_of, replace=replace)
 
@@ -112,6 +124,7 @@ def recalibrate(
 
     Without --method only the intercept moves. Example: truerate recalibrate --promote
     """
+    start_lean()
     chosen = settings(config, output=output)
     return truerate.recalibrate(chosen, method=method, days=days, as_of=as_of, promote=promote)
 

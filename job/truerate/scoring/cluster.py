@@ -1,5 +1,6 @@
 """Stage on a Dask cluster. Workers run the same `stage` as one process does, and never publish."""
 
+import re
 from collections import deque
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -41,7 +42,7 @@ class Cluster:
         self._started: dict[str, Any] = {}
         self._bundles: dict[str, Any] = {}
 
-    def stage(self, output: Output, job: Job, bundle: Bundle, scratch: Path) -> list[Part]:
+    def stage(self, output: Output, job: Job, bundle: Bundle, scratch: Path) -> list[Part | None]:
         while self._later and len(self._started) < 2 * self._n_threads:
             ahead, version = self._later.popleft()
             self._started[ahead.run_id] = self._submit(ahead, self._store.load(version))
@@ -52,14 +53,14 @@ class Cluster:
         else:
             futures = [self._submit(share, bundle) for share in self._shares(output, job, bundle)]
         try:
-            parts: list[Part] = self._client.gather(futures)
+            parts: list[Part | None] = self._client.gather(futures)
         except TruerateError:
             raise
         except Exception as error:  # Dask's own: workers that keep dying, a scheduler that left
             raise WarehouseError(
                 redact(f"The cluster could not score {job.day}: {error!r}")
             ) from None
-        if not {part.file.location.rpartition("/")[2] for part in parts} <= {
+        if not {part.file.location.rpartition("/")[2] for part in parts if part} <= {
             *folder.names(job.run_id)
         }:
             raise SettingsError(
@@ -100,13 +101,13 @@ class Cluster:
 @contextmanager
 def open_cluster(output: Output, store: Store, plan: list[tuple[Job, str]]) -> Iterator[Cluster]:
     settings, dask = output.session.settings, import_extra("distributed", extra="dask")
+    if not re.fullmatch(
+        r"((tcp|tls|wss?)://)?[^@/]+:\d+", address := expand(settings.scheduler or "")
+    ):
+        raise SettingsError("scheduler must be an address such as tcp://dask-scheduler:8786.")
     with ExitStack() as stack:
         with explained("reach the Dask scheduler and its workers"):
-            address = expand(settings.scheduler or "")
-            try:
-                client = stack.enter_context(dask.Client(address, set_as_default=False))
-            except ValueError as error:
-                raise SettingsError(redact(f"scheduler is not an address: {error}")) from None
+            client = stack.enter_context(dask.Client(address, set_as_default=False))
             client.wait_for_workers(1, timeout=WORKER_SECONDS)
         with explained("open the staging folder"):
             shared = stack.enter_context(_shared_folder(output))
@@ -138,16 +139,18 @@ def _unpack(version: str, manifest: bytes, content: bytes) -> Bundle:
     return bundle
 
 
-def _stage_share(job: Job, packed: Packed, shared: str) -> Part:
+def _stage_share(job: Job, packed: Packed, shared: str) -> Part | None:
     """Run on a worker. A task can run twice, so each attempt has a file of its own."""
     name = f"{job.run_id}/{uuid4().hex}.part"
     with open_session(job.settings.model_copy(update={"threads": 1})) as session:
         if "s3://" in (job.share or ""):
             session.allow_s3()
 
-        def attempt() -> Part:
+        def attempt() -> Part | None:
             local = session.scratch / "scores.part"
             part = stage(session, Output(session).destination, job, _unpack(*packed), local)
+            if not part:
+                return None
             open_folder(shared).put(name, str(local))
             return replace(part, file=replace(part.file, location=f"{shared}/{name}"))
 

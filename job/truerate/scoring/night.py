@@ -18,7 +18,7 @@ from truerate.warehouse.runs import Run, recorded
 
 log = logging.getLogger(__name__)
 
-Stager = Callable[[Output, Job, Bundle, Path], list[Part]]
+Stager = Callable[[Output, Job, Bundle, Path], list[Part | None]]
 
 
 @dataclass(frozen=True)
@@ -33,8 +33,8 @@ class Night:
     warnings: list[str]
 
 
-def stage_here(output: Output, job: Job, bundle: Bundle, scratch: Path) -> list[Part]:
-    def attempt() -> Part:
+def stage_here(output: Output, job: Job, bundle: Bundle, scratch: Path) -> list[Part | None]:
+    def attempt() -> Part | None:
         return stage(output.session, output.destination, job, bundle, scratch / "scores.part")
 
     return [output.session.retrying(attempt, f"score {job.query.name}")]
@@ -56,7 +56,7 @@ def score_night(output: Output, job: Job, bundle: Bundle, stager: Stager) -> Nig
     ):
         if bundle.obstacle:
             run.warn(f"{bundle.scored_by} scores this model, slowly, because {bundle.obstacle}.")
-        parts, tally = [p for p in stager(output, job, bundle, scratch) if p.tally.n_rows], Tally()
+        parts, tally = list(filter(None, stager(output, job, bundle, scratch))), Tally()
         if not parts:
             raise NoRows(f"{job.query.name} has no rows for {day}. Check that they have arrived.")
         for part in parts:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from datetime import date
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +16,7 @@ from truerate.errors import DataError, SettingsError
 from truerate.progress import track
 from truerate.scoring.tally import Tally
 from truerate.settings import Settings
-from truerate.threads import map_in_order
+from truerate.threads import each_in_order, map_in_order
 from truerate.warehouse.destination import Destination, StagedFile, parquet_writer, plain
 from truerate.warehouse.queries import Query, Rows
 from truerate.warehouse.session import Session
@@ -72,6 +73,7 @@ class Layout:
             raise DataError("\n".join(problems))
         self._keys = {name: type_ for name, (_, type_) in found.items()}
         self._features = [bundle.features[index].name for index in bundle.contract.used]
+        self.is_wide = len(self._features) > 50
         # By position, because DuckDB takes names that differ only in letter case for one.
         keys = (self._key(f"#{rows.names.index(column) + 1}", t) for column, t in found.values())
         features = (f"#{positions[index] + 1}" for index in bundle.contract.used)
@@ -108,13 +110,18 @@ class Layout:
         return column if kept_as == column.type else column.cast(kept_as)
 
 
-def stage(session: Session, destination: Destination, job: Job, bundle: Bundle, path: Path) -> Part:
-    """DuckDB reads ahead and a pool scores while this thread writes, so all three overlap."""
+def stage(
+    session: Session, destination: Destination, job: Job, bundle: Bundle, path: Path
+) -> Part | None:
+    """Return None for no rows. Reading, scoring and writing overlap, each on its own threads."""
     with session.scope(f"score {job.query.name}"), track(f"Scoring {job.day}") as advance:
         rows = job.query.open_date(session, job.day, job.as_of, instead=job.share)
         layout, tally = Layout(job, bundle, rows, destination), Tally()
+        if (
+            job.query.is_plain and layout.is_wide
+        ):  # each of DuckDB's threads holds a page of each column
+            session.use_threads(max(session.threads // 2, 1))
         batches = session.stream(layout.select, bundle.chunk_rows(job.settings.chunk_rows))
-        schema = layout.score(pa.RecordBatch.from_pylist([], batches.schema))[0].schema
 
         def counted(scored: Iterable[tuple[pa.RecordBatch, Tally]]) -> Iterator[pa.RecordBatch]:
             for batch, counts in scored:
@@ -122,11 +129,14 @@ def stage(session: Session, destination: Destination, job: Job, bundle: Bundle, 
                 advance(batch.num_rows)
                 yield batch
 
-        scored = map_in_order(layout.score, batches, threads=session.threads)
-        with closing(scored), parquet_writer(path, schema) as writer:
-            for group in _row_groups(counted(scored)):
-                writer.write_table(group)
-        return Part(StagedFile(str(path), tally.n_rows, path.stat().st_size), plain(schema), tally)
+        with closing(map_in_order(layout.score, batches, threads=session.threads)) as scored:
+            groups = _row_groups(counted(scored))
+            if (first := next(groups, None)) is None:
+                return None
+            with parquet_writer(path, first.schema) as writer:
+                each_in_order(writer.write_table, chain([first], groups), apart=session.threads > 1)
+        file = StagedFile(str(path), tally.n_rows, path.stat().st_size)
+        return Part(file, plain(first.schema), tally)
 
 
 def _row_groups(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:

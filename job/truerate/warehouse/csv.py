@@ -68,7 +68,9 @@ def read_csv(session: Session, files: str) -> str:
     for rows in (f"(from {text} limit 200)", text):  # the first few rule out most spellings
         fitting = _still_fitting(session, rows, fitting)
     has_commas = any(each[:1] == (COMMA,) and GROUPED not in each for each in fitting.values())
-    spaced = ", ".join(f"bool_and(starts_with({quote(name)}, ' '))" for name in names)  # as in `a, b, c`
+    spaced = ", ".join(
+        f"bool_and(starts_with({quote(name)}, ' '))" for name in names
+    )  # as in `a, b, c`
     are_spaced = session.db.execute(f"select {spaced} from {text}").fetchall()[0]
     columns = (
         f"{_typed(name, fitting[name], has_commas, is_spaced)} as {quote(name)}"

@@ -1,6 +1,6 @@
 """What every destination offers, and the pieces that they share."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
@@ -12,8 +12,6 @@ import pyarrow.parquet as pq
 from truerate.errors import DataError
 from truerate.warehouse.folders import open_folder
 from truerate.warehouse.sources import parquet_files
-
-ROW_GROUP = 65_536
 
 
 @dataclass(frozen=True)
@@ -65,16 +63,21 @@ def parquet_writer(where: Any, schema: pa.Schema) -> pq.ParquetWriter:
     """Open a file as every destination wants it.
 
     It has no statistics: a reader that overlaps a re-run could apply the old file's to the new
-    file's rows, and be silently wrong. Floats neither repeat nor compress, so they go as they are.
+    file's rows, and be silently wrong. Floats don't compress, and integers pack better by bits.
     """
-    is_float = {field.name: pa.types.is_floating(field.type) for field in schema}
+
+    def columns(*kinds: Callable[[pa.DataType], bool]) -> list[str]:
+        return [field.name for field in schema if any(kind(field.type) for kind in kinds)]
+
+    numbers = columns(pa.types.is_floating, pa.types.is_signed_integer)
     return pq.ParquetWriter(
         where,
         schema,
         write_statistics=False,
         store_schema=False,
-        use_dictionary=[field.name for field in schema if pa.types.is_dictionary(field.type)],
-        compression={name: "none" if floats else "snappy" for name, floats in is_float.items()},
+        use_dictionary=columns(pa.types.is_dictionary),
+        column_encoding=dict.fromkeys(columns(pa.types.is_signed_integer), "DELTA_BINARY_PACKED"),
+        compression={name: "none" if name in numbers else "snappy" for name in schema.names},
         write_batch_size=16_384,
     )
 

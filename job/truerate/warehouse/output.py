@@ -72,7 +72,8 @@ class Output:
     def attempted(self, first: date | None = None, last: date | None = None) -> list[date]:
         """Return the dates on which a run got as far as publishing. That is cheap to know."""
         with self.session.scope("read run_details"):
-            select = self.read_or_empty("run_details", first, last)
+            if not (select := self.read("run_details", first, last)):
+                return []
             days = self.session.rows(f"select distinct score_date from ({select}) order by all")
         return [row["score_date"] for row in days]
 

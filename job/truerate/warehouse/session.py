@@ -34,7 +34,11 @@ class Session:
             "memory_limit": settings.memory_limit
             or f"{MEGABYTES_A_THREAD * max(self.threads, 2)}MB",
             "temp_directory": str(scratch / "spill"),
+            # Each of these four would hold rows in memory for the sake of a speed that we don't gain.
+            "preserve_insertion_order": False,
             "enable_external_file_cache": False,
+            "read_ahead_depth": 0,
+            "disable_parquet_prefetching": True,
             "python_enable_replacements": False,
         }
         with explained("start DuckDB"):
@@ -61,6 +65,11 @@ class Session:
 
     def retrying(self, action: Callable[[], Result], doing: str) -> Result:
         return retrying(action, doing, retries=self.settings.retries)
+
+    def use_threads(self, threads: int) -> None:
+        """Give DuckDB this many threads for this scope."""
+        self.db.execute(f"set threads = {threads}")
+        self.afterwards(lambda: self.db.execute(f"set threads = {self.threads}"))
 
     def new_name(self) -> str:
         return f"truerate_{next(self._numbers)}"
@@ -92,6 +101,7 @@ class Session:
             self.db.register_filesystem(
                 import_extra("truerate.warehouse.s3", extra="s3").S3Reader()
             )
+            self.db.execute("set disable_parquet_prefetching = false")  # it saves requests
 
     def columns(self, select: str) -> list[tuple[str, str]]:
         """Return the names and DuckDB types that a query gives."""

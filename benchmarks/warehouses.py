@@ -1,0 +1,75 @@
+"""PostgreSQL to PostgreSQL, and Dask, on servers started here."""
+
+import os
+import sys
+from contextlib import ExitStack
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+from adbc_driver_postgresql import dbapi
+
+import truerate
+from benchmarks.workloads import WORKLOADS, best_time, print_table, truerate_command
+from tests.servers import Cluster, execute, running_postgres
+
+
+def bare(uri):
+    """Read the features, and ingest a table as wide as `scores`, with nothing between."""
+
+    def like_scores(batch):
+        texts = [
+            pa.repeat(text, len(batch)) for text in ("v1-00000000", "20240101T000000-00000000")
+        ]
+        return pa.record_batch([*batch.columns[:3], batch["label"], *texts], list("abcdef"))
+
+    with (
+        dbapi.connect(uri) as source,
+        dbapi.connect(uri) as sink,
+        source.cursor() as reading,
+        sink.cursor() as writing,
+    ):
+        reading.execute("select * from features")
+        rows = pa.Table.from_batches(map(like_scores, reading.fetch_record_batch()))
+        writing.adbc_ingest("bare", rows, mode="replace")
+        sink.commit()
+
+
+def postgres():
+    folder = WORKLOADS["binary"].project(5_000_000)
+    with running_postgres() as server:
+        uri = f"{server.uri}/postgres"
+        with dbapi.connect(uri, autocommit=True) as connection, connection.cursor() as cursor:
+            cursor.adbc_ingest("features", pq.read_table(folder / "rows.parquet"))
+        execute(uri, "vacuum features")
+        env = os.environ | {"TRUERATE_FEATURES": uri, "TRUERATE_OUTPUT": uri}
+        theirs, _ = best_time(lambda: bare(uri), 2)
+        ours, peak = min(
+            truerate_command("score", "--date", f"2024-01-0{n}", cwd=folder, env=env)
+            for n in (1, 2)
+        )
+    print_table(
+        ("PostgreSQL to PostgreSQL, 5M rows", "Bare ADBC"),
+        [(f"{ours:.1f} s, {peak:.0f} MB", f"{theirs:.1f} s: truerate takes {ours / theirs:.2f}x")],
+    )
+
+
+def dask():
+    folder, timings = WORKLOADS["deep"].project(4_000_000), []
+    with ExitStack() as stack:
+        cluster = Cluster(stack, os.environ)
+        settings = truerate.Settings.load(folder, scheduler=cluster.address)
+        for n_workers in (1, 2):
+            cluster.add_worker()
+            cluster.wait_for(n_workers)
+            timings.append(best_time(lambda: truerate.score(settings), 4)[0])  # the first warms up
+    one, two = timings
+    print_table(
+        ("4M `deep` rows on one worker", "On two"),
+        [(f"{one:.2f} s", f"{two:.2f} s: {one / two:.2f}x")],
+    )
+
+
+if __name__ == "__main__":
+    for part in (postgres, dask):
+        if part.__name__ in sys.argv or len(sys.argv) == 1:
+            part()
