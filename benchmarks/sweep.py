@@ -1,4 +1,4 @@
-"""Shapes that users bring: python -m benchmarks.sweep [FOLDER of labelled Parquet files] [NAME...]"""
+"""Shapes that users bring: python -m benchmarks.sweep [FOLDER of real data] [NAME...]"""
 
 import shutil
 import sys
@@ -99,7 +99,7 @@ def measure(name, frame, parameters, stored):
     bundle = Store(truerate.Settings.load(folder)).load()
     few = x[:20_480]
     columns = {
-        i: np.array(f.read(pl.from_pandas(few[f.name]).to_arrow())[0])
+        i: np.array(f.read(pl.from_pandas(few.iloc[:, i]).to_arrow())[0])
         for i, f in enumerate(bundle.features)
     }
     matrix = np.stack(list(columns.values()), axis=1)
@@ -140,11 +140,11 @@ def sweep(folder, chosen):
     header += "API against `predict_proba`: pandas / Polars / NumPy", "`score`, whole process"
     print_table(
         header,
-        [
+        (
             measure(name, rows(), *rest)
             for name, (rows, *rest) in shapes.items()
             if not chosen or name in chosen
-        ],
+        ),
     )
 
 

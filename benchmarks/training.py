@@ -41,7 +41,7 @@ def split(path, seed):
         prepared = prepare(read_labelled(session, None, in_order=True), settings)
     frame = pd.DataFrame(prepared.data.x).add_prefix("x")
     for index in prepared.data.categorical:
-        frame[f"x{index}"] = frame[f"x{index}"].astype("Int64").astype("category")
+        frame[f"x{index}"] = frame[f"x{index}"].map("{:.0f}".format, "ignore").astype("category")
     parts = prepared.split.train, prepared.split.calibration, prepared.split.test
     return settings, [(frame.iloc[rows], prepared.data.y[rows]) for rows in parts]
 

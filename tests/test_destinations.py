@@ -2,11 +2,14 @@
 
 import random
 import resource
+import shutil
 import signal
 import subprocess
 import sys
+import tempfile
 import time
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
 
 import pytest
 
@@ -249,6 +252,42 @@ def test_a_server_that_goes_away_mid_write_loses_nothing(watched, monkeypatch, k
             watched.set(features="120000.sql").run()
 
         server.start()
+        assert results(watched.set(retries=8)) == WHOLE[0]
+        watched.run()
+        assert results(watched) == WHOLE[1]
+
+
+@pytest.fixture
+def small_disk():
+    with tempfile.TemporaryDirectory() as folder:
+        mount = ["mount", "-t", "tmpfs", "-o", "size=300m,mode=1777", "tmpfs", folder]
+        if subprocess.run(mount, capture_output=True).returncode:
+            pytest.skip("mounting a small disk needs root")
+        yield Path(folder)
+        subprocess.run(["umount", "--lazy", folder], check=True)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_destination_whose_disk_is_full_loses_nothing(watched, monkeypatch, small_disk, kind):
+    with ExitStack() as stack:
+        server, output = (
+            None,
+            {"duckdb": f"{small_disk}/o.duckdb", "delta": f"delta://{small_disk}"}.get(
+                kind, small_disk
+            ),
+        )
+        if kind in ("s3", "delta on s3", "postgres"):
+            server, output = stack.enter_context(own_server(kind, monkeypatch, small_disk))
+        many_rows(watched).set(output=output, retries=0).run()
+        (small_disk / "filler").write_bytes(bytes(shutil.disk_usage(small_disk).free - 300_000))
+
+        with pytest.raises(WarehouseError):
+            watched.set(features="120000.sql").run()
+
+        (small_disk / "filler").unlink()
+        if server:  # PostgreSQL shuts down when it cannot write its log
+            server.stop(signal.SIGQUIT if kind == "postgres" else signal.SIGKILL)
+            server.start()
         assert results(watched.set(retries=8)) == WHOLE[0]
         watched.run()
         assert results(watched) == WHOLE[1]

@@ -48,7 +48,7 @@ def map_in_order(
 def each_in_order(action: Callable[[Item], object], items: Iterable[Item], *, apart: bool) -> None:
     """Act on one item at a time. If `apart`, do it on another thread while the next is made."""
     with ThreadPoolExecutor(1) as pool:
-        pending = pool.submit(int)
+        pending: Future[object] = pool.submit(object)
         for item in items:
             pending.result()
             pending = pool.submit(action, item)

@@ -75,7 +75,7 @@ class Model:
         self, function: Callable[[Batch], Result], batch: Batch, most: int = 32_768
     ) -> list[Result]:
         self._bundle.contract.check(batch.column_names)
-        size = self._bundle.chunk_rows(min(self._settings.chunk_rows, most))
+        size = min(self._settings.chunk_rows, most, max(self._bundle.chunk_rows(most), 8192))
         if batch.num_rows <= size:
             return [function(batch)]
         chunks = (batch.slice(start, size) for start in range(0, batch.num_rows, size))

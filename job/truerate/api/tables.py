@@ -24,11 +24,7 @@ class Columns:
 
     def column(self, position: int, /) -> Values:
         values = self.arrays[position]
-        if isinstance(values, np.ndarray):
-            return values
-        if hasattr(values, "to_arrow"):
-            return values.to_arrow()
-        return pa.array(values, from_pandas=True)
+        return values if isinstance(values, np.ndarray) else pa.array(values, from_pandas=True)
 
     def slice(self, offset: int, length: int, /) -> "Columns":
         length = min(length, self.num_rows - offset)
@@ -45,7 +41,7 @@ def as_batch(data: Any, columns: Sequence[str] | None = None) -> Batch:
             raise DataError("Features match by name. Give a 2-D array's names as columns=[...].")
         return Columns(list(columns), list(data.T), len(data))
     if hasattr(data, "get_columns"):  # Polars
-        return Columns(data.columns, data.get_columns(), len(data))
+        return as_batch(pa.table(data))
     if isinstance(data, Mapping):
         if len(lengths := {len(values) for values in data.values()}) != 1:
             raise DataError("Give columns that all have the same length.")

@@ -18,7 +18,7 @@ MOST_TITLE_ROWS = 10
 
 @dataclass(frozen=True)
 class Spelling:
-    """A way to write one type. `{0}` stands for the text."""
+    """A way to write one type. `{0}` stands for the text, whose value is NULL if it has none."""
 
     fits: str
     value: str
@@ -26,17 +26,22 @@ class Spelling:
 
 def _dated(*formats: str) -> Spelling:
     # The length keeps a two-digit year from being read as one in the first century.
-    parsed = f"try_strptime({{0}}, [{literals(formats)}])"
+    parsed = f"try_strptime(trim({{0}}), [{literals(formats)}])"
     return Spelling(f"year({parsed}) > 999", f"{parsed}::date")
 
 
-_IS_CODE = r"regexp_matches({0}, '^(0\d|\d{{16,}}$)')"  # such as 007, or an id too long for a float
+_IS_CODE = (
+    r"regexp_matches({0}, '^ *(0\d|\d{{16,}} *$)')"  # such as 007, or an id too long for a float
+)
 _THOUSANDS = r"regexp_matches({0}, '^-?[1-9]\d{{0,2}}([.,]\d{{3}})*$')"
-INTEGER = Spelling("try_cast({0} as bigint)::varchar = {0}", "{0}::bigint")
-POINT = Spelling(f"try_cast({{0}} as double) is not null and not {_IS_CODE}", "{0}::double")
+INTEGER = Spelling("try_cast({0} as bigint)::varchar = {0}", "try_cast({0} as bigint)")
+POINT = Spelling(
+    f"try_cast({{0}} as double) is not null and not {_IS_CODE}",
+    "nullif(try_cast({0} as double), 'nan')",
+)
 COMMA = Spelling(
     rf"regexp_matches({{0}}, '^-?\d+(,\d+)?([eE][-+]?\d+)?$') and not {_IS_CODE}",
-    "replace({0}, ',', '.')::double",
+    "nullif(try_cast(replace({0}, ',', '.') as double), 'nan')",
 )
 GROUPED = Spelling(_THOUSANDS, "{0}")  # 1,234 and 1.234 may each be either of two numbers
 DAY_FIRST = _dated("%d/%m/%Y", "%d-%m-%Y", "%d/%m/%Y %H:%M", "%d/%m/%Y %H:%M:%S")
@@ -45,12 +50,12 @@ SPELLINGS: tuple[Spelling, ...] = (
     INTEGER,
     POINT,
     COMMA,
-    Spelling("lower({0}) in ('true', 'false')", "{0}::boolean"),
+    Spelling("lower({0}) in ('true', 'false')", "try_cast(trim({0}) as boolean)"),
     _dated("%Y-%m-%d", "%Y/%m/%d", "%d.%m.%Y", "%d-%b-%Y", "%d %b %Y", "%b %d, %Y", "%B %d, %Y"),
     Spelling(
         r"regexp_matches({0}, '^\d{{4}}-\d\d-\d\d([ T][\d:.]+)?$')"
         " and try_cast({0} as timestamp) is not null",
-        "{0}::timestamp",
+        "try_cast({0} as timestamp)",
     ),
     DAY_FIRST,
     MONTH_FIRST,
@@ -102,21 +107,21 @@ def _refuse_repeated_names(session: Session, lines: str) -> None:
         raise DataError(f"The file has two columns named {repeated[0]}. Rename one.")
 
 
-def _present(name: str) -> str:
-    text = f"trim({quote(name)})"
-    return f"(case when {text} not in ({literals(MISSING)}) then {text} end)"
+def _fits(spelling: Spelling, name: str) -> str:
+    """Nearly every value passes the first test, which spares it the slower two."""
+    text, trimmed = quote(name), f"trim({quote(name)})"
+    return f"""bool_and(case
+        when {text} is null or {spelling.fits.format(text)} then true
+        when {trimmed} in ({literals(MISSING)}) or {spelling.fits.format(trimmed)} then true
+        else false
+    end)"""
 
 
 def _still_fitting(
     session: Session, rows: str, fitting: dict[str, tuple[Spelling, ...]]
 ) -> dict[str, tuple[Spelling, ...]]:
-    tests = [
-        f"bool_and({quote(name)} is null or coalesce({spelling.fits.format(quote(name))}, false))"
-        for name, spellings in fitting.items()
-        for spelling in spellings
-    ]
-    values = ", ".join(f"{_present(name)} as {quote(name)}" for name in fitting)
-    select = f"select {', '.join([*tests, 'true'])} from (select {values} from {rows})"
+    tests = [_fits(spelling, name) for name, each in fitting.items() for spelling in each]
+    select = f"select {', '.join([*tests, 'true'])} from {rows}"
     passed = iter(session.db.execute(select).fetchall()[0])
     return {name: tuple(s for s in each if next(passed)) for name, each in fitting.items()}
 
@@ -130,4 +135,4 @@ def _typed(name: str, fitting: tuple[Spelling, ...], has_commas: bool, is_spaced
             "thousands. Save the file without thousands separators and with decimal points."
         )
         return f"case when {quote(name)} is not null then error({literals([problem])}) end::double"
-    return fitting[0].value.format(_present(name))
+    return fitting[0].value.format(quote(name))

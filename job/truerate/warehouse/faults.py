@@ -55,10 +55,7 @@ def explained(doing: str) -> Iterator[None]:
             r"Traceback \(most.*\n( .*\n)*|\n+At:\n[\s\S]*", "", cause
         )  # of our S3 reader
         kind = DataError if any(sign in cause for sign in _WRONG_INPUT) else WarehouseError
-        problem = kind(redact(f"Could not {doing}: {cause}"))
-    else:
-        return
-    raise problem from None  # outside the handler, so that it holds no trace of the original
+        raise kind(redact(f"Could not {doing}: {cause}")) from None
 
 
 def retrying(action: Callable[[], Result], doing: str, *, retries: int) -> Result:

@@ -1,5 +1,7 @@
 """Tables in PostgreSQL, in the first schema of the connection's search path."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import date
 from typing import Any
 
@@ -20,6 +22,25 @@ class Postgres:
 
     def __init__(self, session: Session, uri: str) -> None:
         self._session, self._source = session, Source(uri=uri)
+        self._connection: Any = None
+        session.afterwards(self._disconnect)
+
+    def _disconnect(self) -> None:
+        connection, self._connection = self._connection, None
+        if connection:
+            connection.close()
+
+    @contextmanager
+    def _transaction(self) -> Iterator[Any]:
+        """Yield a cursor. The connection is kept for the next, unless anything goes wrong."""
+        self._connection = self._connection or servers.connect(self._source)
+        try:
+            with self._connection.cursor() as cursor:
+                yield cursor
+            self._connection.commit()
+        except BaseException:
+            self._disconnect()
+            raise
 
     def column_type(self, type_: pa.DataType) -> pa.DataType:
         return signed(type_)
@@ -39,7 +60,7 @@ class Postgres:
             f"encode({quote(name)}, 'hex')::uuid as {quote(name)}" if name in uuids else quote(name)
             for name in names
         )
-        with servers.connect(self._source) as connection, connection.cursor() as cursor:
+        with self._transaction() as cursor:
             cursor.adbc_ingest("truerate_staged", reader, temporary=True)
             cursor.execute(
                 f"create temp view truerate_new as select {literal(day)} as score_date,"
@@ -48,23 +69,22 @@ class Postgres:
             given = _types(cursor, "truerate_new")
             if new_columns(table, _types(cursor, table), given):
                 _extend(cursor, table, given)
-                connection.commit()  # so that readers wait for no more than the change of columns
+                self._connection.commit()  # so that readers wait only for the new columns
             _lock(cursor, f"{table} {day}")
             same_keys = f"and {key} in (select {key} from truerate_staged)" if key else ""
             cursor.execute(f"delete from {table} where score_date = {literal(day)} {same_keys}")
             cursor.execute(f"insert into {table} ({quote(*given)}) select * from truerate_new")
-            connection.commit()
+            cursor.execute("drop table truerate_staged cascade")
 
     def read(
         self, table: str, first: date | None, last: date | None, limit: int | None = None
     ) -> str | None:
-        with servers.connect(self._source) as connection, connection.cursor() as cursor:
-            if not _types(cursor, table):
-                return None
         select = f"select * from {table} where {between(first, last)} limit {limit or 'all'}"
         path = self._session.scratch / f"{self._session.new_name()}.parquet"
         self._session.afterwards(lambda: path.unlink(missing_ok=True))
-        return servers.download(self._session, self._source, select, path)
+        with self._transaction() as cursor:
+            exists = _types(cursor, table)
+            return servers.download(self._session, cursor, select, path) if exists else None
 
 
 def _lock(cursor: Any, name: str) -> None:

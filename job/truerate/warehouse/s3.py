@@ -78,6 +78,10 @@ class S3Reader(AbstractFileSystem):  # type: ignore[misc]
 
     protocol, cachable = "s3", False
 
+    def __init__(self) -> None:
+        super().__init__()
+        self._heads: dict[str, dict[str, Any]] = {}
+
     def glob(self, path: str, **_: object) -> list[str]:
         bucket, pattern = _address(path).values()
         prefix = re.split(r"[*?\[]", pattern)[0]
@@ -88,8 +92,13 @@ class S3Reader(AbstractFileSystem):  # type: ignore[misc]
         return [f"s3://{bucket}/{key}" for key in keys if key and matches(key)]
 
     def info(self, path: str, **_: object) -> dict[str, Any]:
-        head = _client().head_object(**_address(path))
+        """DuckDB asks several times for each query, so answers last until `invalidate_cache`."""
+        key = path.removeprefix("s3://")
+        head = self._heads[key] = self._heads.get(key) or _client().head_object(**_address(key))
         return {"name": path, "type": "file", "size": head["ContentLength"], **head}
+
+    def invalidate_cache(self, path: str | None = None) -> None:
+        self._heads.clear()
 
     def modified(self, path: str) -> datetime:
         changed: datetime = self.info(path)["LastModified"]

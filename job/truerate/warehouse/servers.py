@@ -27,22 +27,21 @@ def connect(source: Source) -> Any:
     return import_extra("adbc_driver_postgresql.dbapi", extra="postgres").connect(uri, options)
 
 
-def download(session: Session, source: Source, select: str, path: Path) -> str:
+def download(session: Session, cursor: Any, select: str, path: Path) -> str:
     """Run a query on the server, keep its rows in `path`, and return a DuckDB query of them.
 
     A stream could be read only once and not retried, and would hold the server while we score.
     """
-    with connect(source) as connection, connection.cursor() as cursor:
-        cursor.execute(select)
-        reader = cursor.fetch_record_batch()
-        stored = pa.schema(
-            (field.name, getattr(field.type, "storage_type", field.type)) for field in reader.schema
-        )
-        options = {"compression": "none", "use_dictionary": False, "write_statistics": False}
-        with pq.ParquetWriter(path, stored, **options) as writer:
-            for batch in reader:
-                arrays = [getattr(column, "storage", column) for column in batch.columns]
-                writer.write_batch(pa.record_batch(arrays, stored), row_group_size=122_880)
+    cursor.execute(select)
+    reader = cursor.fetch_record_batch()
+    stored = pa.schema(
+        (field.name, getattr(field.type, "storage_type", field.type)) for field in reader.schema
+    )
+    options = {"compression": "none", "use_dictionary": False, "write_statistics": False}
+    with pq.ParquetWriter(path, stored, **options) as writer:
+        for batch in reader:
+            arrays = [getattr(column, "storage", column) for column in batch.columns]
+            writer.write_batch(pa.record_batch(arrays, stored), row_group_size=122_880)
     rows = f"read_parquet({literal(str(path))}, hive_partitioning = false)"
     columns = (f"{_restored(session, f, rows)} as {quote(f.name)}" for f in reader.schema)
     return f"select {', '.join(columns)} from {rows}"
@@ -51,7 +50,7 @@ def download(session: Session, source: Source, select: str, path: Path) -> str:
 def _restored(session: Session, field: pa.Field, rows: str) -> str:
     """Give back the PostgreSQL types that arrive as text or bytes."""
     column = quote(field.name)
-    noted = (field.metadata or {}).get(b"ADBC:postgresql:typname", b"").decode()
+    noted = (field.metadata or {}).get(b"POSTGRESQL:type", b"").decode()
     kind = getattr(field.type, "type_name", noted)
     if kind == "uuid":
         return f"{column}::uuid"

@@ -20,6 +20,12 @@ Result = TypeVar("Result")
 Row = dict[str, Any]
 
 MEGABYTES_A_THREAD = 256
+_HOLD_FEW_ROWS = """
+    set preserve_insertion_order = false;
+    set enable_external_file_cache = false;
+    set disable_parquet_prefetching = true;
+    set read_ahead_depth = 0;
+"""
 
 
 class Session:
@@ -34,15 +40,11 @@ class Session:
             "memory_limit": settings.memory_limit
             or f"{MEGABYTES_A_THREAD * max(self.threads, 2)}MB",
             "temp_directory": str(scratch / "spill"),
-            # Each of these four would hold rows in memory for the sake of a speed that we don't gain.
-            "preserve_insertion_order": False,
-            "enable_external_file_cache": False,
-            "read_ahead_depth": 0,
-            "disable_parquet_prefetching": True,
             "python_enable_replacements": False,
         }
         with explained("start DuckDB"):
             self.db = duckdb.connect(config=config)
+            self.db.execute(_HOLD_FEW_ROWS)
             self.db.execute(
                 f"set timezone = {literal(settings.timezone)}; set enable_progress_bar = false;"
                 f"set file_search_path = {literal(str(settings.folder))}"
@@ -50,6 +52,11 @@ class Session:
         self._scopes = [ExitStack()]
         self._attached: dict[str, str] = {}
         self._numbers = count()
+        self._s3: Any = None
+
+    def close(self) -> None:
+        self._scopes[0].close()
+        self.db.close()
 
     @contextmanager
     def scope(self, doing: str) -> Iterator[None]:
@@ -57,6 +64,7 @@ class Session:
         with explained(doing), ExitStack() as stack:
             self._scopes.append(stack)
             stack.callback(self._scopes.pop)
+            stack.callback(lambda: self._s3 and self._s3.invalidate_cache())
             yield
 
     def afterwards(self, action: Callable[[], object]) -> None:
@@ -97,10 +105,9 @@ class Session:
         return self._attached[path]
 
     def allow_s3(self) -> None:
-        if not self.db.filesystem_is_registered("s3"):
-            self.db.register_filesystem(
-                import_extra("truerate.warehouse.s3", extra="s3").S3Reader()
-            )
+        if not self._s3:
+            self._s3 = import_extra("truerate.warehouse.s3", extra="s3").S3Reader()
+            self.db.register_filesystem(self._s3)
             self.db.execute("set disable_parquet_prefetching = false")  # it saves requests
 
     def columns(self, select: str) -> list[tuple[str, str]]:
@@ -128,5 +135,5 @@ def open_session(settings: Settings) -> Iterator[Session]:
     with ExitStack() as stack:
         with explained("make a temporary folder"):
             session = Session(settings, stack.enter_context(scratch_folder()))
-        stack.callback(session.db.close)
+        stack.callback(session.close)
         yield session

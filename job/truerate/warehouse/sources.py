@@ -26,7 +26,8 @@ def open_source(session: Session, name: str, source: Source, dates: Dates) -> st
         select = with_values(server_query(session.settings, name, source), dates)
         if (source.uri, select) not in session.kept:
             path = session.scratch / f"{session.new_name()}.parquet"
-            session.kept[source.uri, select] = servers.download(session, source, select, path)
+            with servers.connect(source) as connection, connection.cursor() as cursor:
+                session.kept[source.uri, select] = servers.download(session, cursor, select, path)
             if select != server_query(session.settings, name, source):  # no other date needs it
                 session.afterwards(path.unlink)
                 session.afterwards(lambda: session.kept.pop((source.uri, select)))

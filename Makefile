@@ -1,0 +1,52 @@
+# Needs only Python 3.11 or later and make. uv is installed into .tools, and installs the rest.
+PYTHON ?= python3
+UV := .tools/bin/uv
+RUN := $(UV) run --locked --compile-bytecode
+ALL := $(RUN) --all-extras
+export PATH := $(CURDIR)/.tools/bin:$(PATH)
+
+.PHONY: demo test test-oldest test-3.13 bench bench-all image-check manifests-check
+
+demo: $(UV)
+	$(RUN) --no-dev truerate demo
+
+test: $(UV)
+	$(ALL) ruff check .
+	$(ALL) ruff format --check .
+	$(ALL) mypy
+	$(ALL) lint-imports --no-cache > /dev/null
+	$(ALL) pytest -n auto --dist loadgroup $(PYTEST)
+
+test-3.13: $(UV)
+	UV_PROJECT_ENVIRONMENT=build/venv-3.13 $(ALL) --python 3.13 pytest -n auto --dist loadgroup $(PYTEST)
+
+# Old libraries warn about each other, so warnings don't fail this run.
+test-oldest: $(UV)
+	$(UV) venv --clear --python 3.11 build/venv-oldest
+	$(UV) pip install --python build/venv-oldest --compile-bytecode --resolution lowest-direct \
+		--editable . --all-extras --requirements pyproject.toml --group dev
+	build/venv-oldest/bin/pytest -n auto --dist loadgroup -W ignore $(PYTEST)
+
+BENCH := $(ALL) --with-requirements benchmarks/peers.txt python -m benchmarks
+
+bench: $(UV)
+	$(BENCH).engine
+	$(BENCH).nights
+
+# DATA is a folder of Parquet files, each with an id and a label.
+bench-all: bench
+	$(BENCH).sweep $(DATA)
+	$(BENCH).monitoring
+	$(BENCH).warehouses
+	$(BENCH).alerts
+	$(if $(DATA),$(BENCH).training $(DATA))
+
+image-check:
+	deploy/check-image.sh
+
+manifests-check: $(UV)
+	$(ALL) pytest --no-skips tests/test_manifests.py
+
+$(UV):
+	$(PYTHON) -m venv .tools
+	.tools/bin/pip install --quiet --disable-pip-version-check 'uv>=0.9'

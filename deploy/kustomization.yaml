@@ -1,0 +1,8 @@
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+  - cronjob.yaml
+  - volume.yaml
+images:
+  - name: truerate
+    newTag: 0.1.0
