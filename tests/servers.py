@@ -159,7 +159,6 @@ def running_s3(parent=None):
             f"-dir={folder}",
             "-volume.max=100",
         ]
-        command += ["-master.peers=none"]  # else the first upload waits for an election
         command += [f"-{name}={port}" for name, port in ports.items()]
         server = Server(command, takes_a_file, cwd=folder)
         server.env = env
