@@ -10,7 +10,7 @@ COPY pyproject.toml uv.lock README.md LICENSE ./
 RUN /opt/uv/bin/uv sync --locked --no-dev --no-install-project ${EXTRAS}
 COPY sql sql
 COPY job job
-RUN /opt/uv/bin/uv sync --locked --no-dev --no-editable ${EXTRAS}
+RUN /opt/uv/bin/uv sync --locked --no-dev --no-editable ${EXTRAS} && rm /opt/truerate/.lock
 
 FROM ${BASE}
 RUN apt-get update \

@@ -15,17 +15,17 @@ test: $(UV)
 	$(ALL) ruff format --check .
 	$(ALL) mypy
 	$(ALL) lint-imports --no-cache > /dev/null
-	$(ALL) pytest -n auto --dist loadgroup $(PYTEST)
+	$(ALL) pytest -n 4 --dist loadgroup $(PYTEST)
 
 test-3.13: $(UV)
-	UV_PROJECT_ENVIRONMENT=build/venv-3.13 $(ALL) --python 3.13 pytest -n auto --dist loadgroup $(PYTEST)
+	UV_PROJECT_ENVIRONMENT=build/venv-3.13 $(ALL) --python 3.13 pytest -n 4 --dist loadgroup $(PYTEST)
 
 # Old libraries warn about each other, so warnings don't fail this run.
 test-oldest: $(UV)
 	$(UV) venv --clear --python 3.11 build/venv-oldest
 	$(UV) pip install --python build/venv-oldest --compile-bytecode --resolution lowest-direct \
 		--editable . --all-extras --requirements pyproject.toml --group dev
-	build/venv-oldest/bin/pytest -n auto --dist loadgroup -W ignore $(PYTEST)
+	build/venv-oldest/bin/pytest -n 4 --dist loadgroup -W ignore $(PYTEST)
 
 BENCH := $(ALL) --with-requirements benchmarks/peers.txt python -m benchmarks
 

@@ -43,6 +43,14 @@ def test_an_episode_opens_once_and_clears_once_whether_replayed_or_run_nightly(w
     assert nightly.overall()["status"].equals(watched.overall()["status"])
 
 
+def test_a_week_with_a_handful_of_rows_clears_nothing(watched):
+    quiet = customers(3).assign(label=0)
+
+    watched.write_days([*days([0] * 4 + [3] * 2), *[None] * 8, quiet]).backfill(15)
+
+    assert [each[1] for each in episodes(watched)] == ["opened"]
+
+
 def test_a_series_follows_the_model_through_a_new_calibrator(watched):
     watched.write_days(days(SHIFTS[:9])).backfill(7)
     truerate.calibrate(customers(2000, 50), watched.settings, promote=True)

@@ -43,9 +43,12 @@ def query(text: str | Path, config: Config = None, **parameters: object) -> "pl.
         raise SettingsError(f"{text} is not SQL or one of {listing(ready_queries())}.")
     with project(settings) as session, session.scope("run the query"):
         output = Output(session)
-        values = {"n": 10, "by": "probability", "column": next(iter(settings.id), None)}
-        if "date" in sql.parameters(text) - parameters.keys():
-            values["date"] = _latest(output)
+        values: dict[str, object] = {"n": 10, "column": next(iter(settings.id), None)}
+        if {"date", "by"} & (sql.parameters(text) - parameters.keys()) and (day := _latest(output)):
+            filled = (
+                k for k, v in (output.first_row("scores", day) or {}).items() if v is not None
+            )
+            values |= {"date": day, "by": next(k for k in filled if k.startswith("probability"))}
         given = {k.lower(): str(v) for k, v in (values | parameters).items() if v is not None}
         if absent := sql.parameters(text) - given.keys():
             raise SettingsError(f"The query needs a value: --param {min(absent)}=VALUE")

@@ -3,7 +3,7 @@
 Real days differ by far more than sampling explains: storms, holidays, campaigns. So the rule learns
 each series' usual swing. An episode opens when, over one of several recent windows, the actual odds
 differ from the predicted ones by more than the tolerance plus about three standard errors. It
-clears when that window, or a week if it was shorter, is back within the tolerance.
+clears when that window, grown to a week and to enough rows to tell, is back within the tolerance.
 
 `Sums` are 4 by days by series: labelled rows, and their sums of p, p(1 - p) and the outcome. A day
 without figures is all zeros. A verdict depends only on the last `LOOK_BACK` days and on `State`.
@@ -29,6 +29,7 @@ ONE_DAY_LIMIT, LIMIT_SLOPE = 3.5, 0.25  # long windows overlap, so they get fewe
 PERSISTENCE = 0.45  # the assumed correlation of one day's swing with the next's
 UNKNOWN_SWING, LEAST_SWING = 0.4, 0.03  # as standard deviations in log-odds
 SAME_ROWS_DAYS = 30  # if the same rows are scored nightly, their outcomes repeat for about so long
+TOO_FEW_ROWS = 0.5  # a sampling variance from which a window cannot show that a gap has gone
 _TINY = 1e-12
 
 
@@ -73,7 +74,9 @@ def judge(
     limit = np.sqrt((ONE_DAY_LIMIT - LIMIT_SLOPE * np.log(n_days)) ** 2 + 2 * np.log(family))
     excess = (np.abs(gap) - allowed) / (error * limit)
 
-    best, held = excess.argmax(axis=0), np.searchsorted(WINDOWS, np.maximum(state.window, WEEK))
+    can_clear = (WINDOWS[:, None] >= np.maximum(state.window, WEEK)) & (sampling < TOO_FEW_ROWS)
+    best = excess.argmax(axis=0)
+    held = np.where(can_clear.any(axis=0), can_clear.argmax(axis=0), len(WINDOWS) - 1)
     direction, seen = np.sign(gap[best, series]).astype(np.int64), history[0, -1] > 0
     opens = seen & (excess[best, series] > 1) & (direction != state.direction)
     is_back = state.direction * gap[held, series] < allowed
