@@ -211,7 +211,7 @@ def test_a_disk_that_fills_while_staging_loses_nothing(night):
     many_rows(night).set(retries=0).run()
 
     def small_files():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (2_000_000, 2_000_000))
+        resource.setrlimit(resource.RLIMIT_FSIZE, (1_000_000, 1_000_000))
 
     failed = night.cli(
         "score", "--date", DAY, env={"TRUERATE_FEATURES": "120000.sql"}, preexec_fn=small_files

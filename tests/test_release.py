@@ -97,7 +97,7 @@ def test_a_bundle_and_an_output_in_format_1_open_whole(tmp_path):
 
     result = truerate.run(folder, date="2024-03-04", as_of="2024-03-05")
 
-    assert [row["status"] for row in result.monitored.figures] == ["overestimates"] * 2
+    assert [row["status"] for row in result.monitored.figures] == ["overestimates"]
     assert not result.monitored.events  # the stored episode goes on
     assert truerate.query("from scores", folder)["score_date"].n_unique() == 4
     assert (

@@ -153,7 +153,7 @@ def test_a_mistake_in_the_settings_is_named(tmp_path, written, cause):
 
 
 def test_options_come_before_variables_and_variables_before_the_file(tmp_path, monkeypatch):
-    written = "ID = 'a'\r\noutput = 'file'\r\nreasons = 1\r\n[train]\r\nseed = 1\r\ntrials = 2"
+    written = "id = 'a'\r\noutput = 'file'\r\nreasons = 1\r\n[train]\r\nseed = 1\r\ntrials = 2"
     (tmp_path / "truerate.toml").write_bytes(written.encode("utf-8-sig"))
     for name, value in {
         "OUTPUT": "variable",

@@ -46,7 +46,7 @@ def explain(
 ) -> object:
     """Show feature importances, or why one row got its class.
 
-    Example: truerate explain --id 230000 --date 2013-09-07
+    Example: truerate explain --id 230400 --date 2013-09-07
     """
     chosen = settings(config, output=output)
     if id_:
