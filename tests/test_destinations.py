@@ -138,6 +138,25 @@ def test_two_writers_of_one_date_never_mix_or_double_their_rows(night):
     assert results(night) in WHOLE
 
 
+def test_a_writer_that_began_before_another_committed_does_not_double_a_delta_date(
+    watched, monkeypatch
+):
+    delta = pytest.importorskip("truerate.warehouse.delta").DeltaFolder
+    pytest.importorskip("deltalake")
+    watched.set(output="delta://lake", retries=1).run(day(1))
+    add = delta._add
+
+    def overtaken(*arguments):
+        monkeypatch.setattr(delta, "_add", add)
+        truerate.score(watched.settings, date=DAY)
+        return add(*arguments)
+
+    monkeypatch.setattr(delta, "_add", overtaken)
+    watched.run()
+
+    assert results(watched) == [(600, 600)]
+
+
 def test_a_reader_during_a_write_sees_one_whole_result_or_an_error(night):
     many_rows(night).set(retries=8).run()
     writer, seen = night.start("score", "--date", DAY, env={"TRUERATE_FEATURES": "120000.sql"}), []

@@ -103,7 +103,9 @@ def test_calibrated_classifier_cv_keeps_its_numbers(empty, make, method, n_class
 
     made = empty.adopt(model, method=None)
 
-    assert (made.obstacle is None) == (hasattr(frozen, "decision_function") or method != "temperature")
+    assert (made.obstacle is None) == (
+        hasattr(frozen, "decision_function") or method != "temperature"
+    )
     tolerance = 1e-9 if make is lgbm else 1e-6  # XGBoost's probabilities are float32
     assert_allclose(night(empty, rows), model.predict_proba(rows[FEATURES]), atol=tolerance)
 

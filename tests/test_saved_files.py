@@ -31,6 +31,9 @@ CLEAN_ENOUGH = {
     "a title padded by a spreadsheet": lambda: "Customers;;;;;;\n;;;;;;\n" + text(sep=";"),
     "empty rows": lambda: text().replace("\n7,", "\n\n,,,,,,\n7,") + ",,,,,,\n\n",
     "upper-case names": lambda: text(rows().rename(columns=str.upper)),
+    "names as words": lambda: (
+        text(rows().rename(columns={"score_date": "Score Date"})) + text(rows(day(1)), header=False)
+    ),
     "spaces after commas": lambda: text().replace(",", ", "),
     "NA": lambda: text(na_rep="NA"),
     "#N/A": lambda: text(na_rep="#N/A"),
@@ -94,7 +97,9 @@ def test_training_rows_as_people_save_them(empty, variant):
         (lambda: text(rows().assign(region="é")).encode("cp1252"), "(?i)utf-8"),
         (lambda: text().encode("utf-16"), "(?i)utf-8"),
         (lambda: text().replace("region", "age").encode(), "two columns named age"),
-        (lambda: text()[:-30].encode(), "(?i)columns"),
+        (lambda: text()[:-30].encode(), "(?i)columns|cells"),
+        (lambda: text().replace("\n7,", "\n  \n7,").encode(), "same number of cells"),
+        (lambda: text(rows()[:0]).encode(), "no rows"),
         (lambda: b"", "rows.csv"),
     ],
 )

@@ -8,6 +8,8 @@ one of its values has that type's spelling, and only one reading is possible.
 import re
 from dataclasses import dataclass
 
+import duckdb
+
 from truerate.errors import DataError
 from truerate.warehouse.session import Session
 from truerate.warehouse.sql import literals, quote
@@ -91,7 +93,18 @@ def _as_text(session: Session, files: str) -> tuple[str, list[str]]:
             f"select * from read_csv({files}, all_varchar = true, header = true, comment = '',"
             f" union_by_name = true, hive_types_autocast = false{skip})"
         )
-        names = [name for name, _ in session.columns(select)]
+        try:
+            names = [name for name, _ in session.columns(select)]
+        except duckdb.InvalidInputException as error:
+            raise DataError(
+                f"{files} is not CSV that can be read. Save it as UTF-8, with one kind of line end "
+                f"and the same number of cells on each line. ({str(error).splitlines()[0]})"
+            ) from None
+        if len(names) == 1 and re.search("[,;\t]", names[0]):
+            raise DataError(
+                f"The lines of {files} do not all have the same number of cells. Look for a line "
+                "that is cut short, holds only spaces, or has a stray quote."
+            )
         unnamed = [name for name in names if re.fullmatch(r"column\d+", name)]
         if not unnamed or len(names) - len(unnamed) > 1:
             if any(name.endswith("_1") for name in names):
@@ -121,7 +134,7 @@ def _still_fitting(
     session: Session, rows: str, fitting: dict[str, tuple[Spelling, ...]]
 ) -> dict[str, tuple[Spelling, ...]]:
     tests = [_fits(spelling, name) for name, each in fitting.items() for spelling in each]
-    select = f"select {', '.join([*tests, 'true'])} from {rows}"
+    select = f"select {', '.join([*tests, 'count(*)'])} from {rows}"
     passed = iter(session.db.execute(select).fetchall()[0])
     return {name: tuple(s for s in each if next(passed)) for name, each in fitting.items()}
 

@@ -50,7 +50,10 @@ def explained(doing: str) -> Iterator[None]:
         if not isinstance(error, OSError) and not type(error).__module__.startswith(_LIBRARIES):
             raise
         # DuckDB quotes a window of the SQL, which could cut a password where `redact` misses it.
-        cause = str(error).split("\n\nLINE ")[0].strip()
+        # Its advice on CSV files is about options that users cannot give here.
+        cause = re.split(r"\n\nLINE |\nThe search space|\nPossible (fixes|Solution)", str(error))[
+            0
+        ].strip()
         cause = re.sub(
             r"Traceback \(most.*\n( .*\n)*|\n+At:\n[\s\S]*", "", cause
         )  # of our S3 reader

@@ -37,8 +37,8 @@ class Rows:
         return [name for name, _ in self.columns]
 
     def find(self, wanted: str) -> tuple[str, str] | None:
-        """Return the name and type of a column, whatever its letter case."""
-        found = [each for each in self.columns if each[0].strip().lower() == wanted.lower()]
+        """Return the name and type of a column, whatever its letter case and spacing."""
+        found = [each for each in self.columns if _folded(each[0]) == _folded(wanted)]
         if len(found) > 1:
             raise DataError(f"{self.name} has {len(found)} columns named {wanted}. Select it once.")
         return found[0] if found else None
@@ -65,6 +65,10 @@ class Rows:
             when regexp_matches({text}, '^\d{{4}}[-/]') then {text}::{type_}
             when {text} is not null then error(replace({literal(problem)}, '{{}}', {text}))
         end"""
+
+
+def _folded(name: str) -> str:
+    return "_".join(name.lower().split())
 
 
 @dataclass(frozen=True)
