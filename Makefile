@@ -27,9 +27,16 @@ test-oldest: $(UV)
 		--editable . --all-extras --requirements pyproject.toml --group dev
 	build/venv-oldest/bin/pytest -n 4 --dist loadgroup -W ignore $(PYTEST)
 
-BENCH := $(ALL) --with-requirements benchmarks/peers.txt python -m benchmarks
+# The peers' bytecode is compiled too, so that their start-up is timed fairly.
+BENCH := build/venv-bench/bin/python -m benchmarks
 
-bench: $(UV)
+build/venv-bench: $(UV) uv.lock benchmarks/peers.txt
+	UV_PROJECT_ENVIRONMENT=$@ $(UV) sync --locked --all-extras --compile-bytecode
+	$(UV) pip install --python $@ --compile-bytecode --requirements benchmarks/peers.txt
+	touch $@
+
+bench: build/venv-bench
+	build/venv-bench/bin/python -m compileall -q job
 	$(BENCH).engine
 	$(BENCH).nights
 

@@ -84,6 +84,9 @@ def corners():
         truerate_command("--help", repeats=7)[0],
         run_process("-c", "import lightgbm", repeats=7)[0],
     )
+    rows = WORKLOADS["deep"].table(1_000_000)
+    models = (truerate.load(truerate.Settings.load(deep, threads=n)) for n in (1, 2))
+    alone, together = (best_time(lambda model=model: model.score(rows))[0] for model in models)
     reasons = truerate_command(
         "score",
         cwd=WORKLOADS["tiers"].project(1_000_000),
@@ -93,7 +96,11 @@ def corners():
         ("Case", "Result"),
         [
             (
-                "Two threads against one, 4M `deep` rows",
+                "Two threads against one, 1M `deep` rows in memory",
+                f"{together:.2f} s against {alone:.2f} s: {alone / together:.2f}x",
+            ),
+            (
+                "The same for `score` on 4M rows, start-up included",
                 f"{two:.2f} s against {one:.2f} s: {one / two:.2f}x",
             ),
             ("`score` on 1,000 rows", f"{small:.2f} s: {small / plain:.2f} of the plain script"),

@@ -149,6 +149,19 @@ def test_other_models_are_scored_by_their_own_library_and_the_run_says_so(empty,
     assert "slowly" in run["warnings"]
 
 
+def test_the_command_scores_a_pickle_though_it_starts_without_pandas(project):
+    rows = customers()
+    model = encoded(LogisticRegression()).fit(rows[FEATURES], rows.label)
+    assert (
+        project.cli("import", pickled(project, model), "--method", "none", "--promote").returncode
+        == 0
+    )
+
+    assert project.cli("run").returncode == 0
+
+    assert_allclose(project.scores().probability, model.predict_proba(rows[FEATURES])[:, 1])
+
+
 @pytest.mark.parametrize(
     "make",
     [

@@ -1,6 +1,9 @@
 """The installed package, the demo, and what earlier releases stored."""
 
 import json
+import os
+import pty
+import re
 import shutil
 import subprocess
 import sys
@@ -71,6 +74,20 @@ def test_a_night_imports_no_training_library(project):
 
     assert "llvmlite" in imported
     assert not imported & {"lightgbm", "xgboost", "sklearn", "scipy", "polars", "pandas.core"}
+
+
+def test_a_terminal_gets_a_progress_bar(project):
+    ours, theirs = pty.openpty()
+    project.cli("models")
+    command = [sys.executable, "-m", "truerate", "score"]
+
+    subprocess.run(
+        command, cwd=project.folder, stderr=theirs, env=os.environ | {"TERM": "xterm"}, check=True
+    )
+
+    assert re.search(r"Scoring \S+ .*━.* 600", os.read(ours, 1 << 16).decode())
+    os.close(ours)
+    os.close(theirs)
 
 
 def test_every_command_has_help_and_init_overwrites_nothing(tmp_path):

@@ -261,6 +261,10 @@ def test_missed_nights_are_caught_up_where_the_features_are_dated(project, dated
     assert [night.score_date for night in nights] == [day(2), day(3), day(4)][0 if dated else 2 :]
 
 
+def test_a_job_that_was_named_after_a_date_runs_today(project):
+    assert project.set(job_name="truerate-20240301").settings.today().year > 2024
+
+
 def test_only_the_dates_own_folder_of_a_partitioned_table_is_opened(project):
     project.write(customers(), f"lake/score_date={DAY}/a.parquet")
     (project.folder / f"lake/score_date={day(1)}").mkdir()

@@ -7,9 +7,10 @@ from urllib.parse import quote, unquote
 
 from truerate.errors import SettingsError
 
-_WORDS = r"(?:password|passwd|pwd|secret|token|credentials?|_key)"
+_WORDS = r"(?:password|passwd|pwd|secret|token|credentials?)"
+_SECRET_NAME = re.compile(rf"{_WORDS}|_key", re.IGNORECASE)
 _PLACEHOLDER = re.compile(r"\$\{(\w+)\}")
-_IN_URI = re.compile(r"(?:://|^)[^:/@\s]*:(?!//)(.+)@")
+_IN_URI = re.compile(r"(?:://|^)[^:/@\s]*:(?!//)([^\n']+)@")
 _ASSIGNED = re.compile(rf"{_WORDS}\w*(?:\s*=\s*([^\s&'\";]+)|\s*=?\s*'([^']+)')", re.IGNORECASE)
 _VARIABLES = ("AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "PGPASSWORD")
 _SHORTEST = 4  # hiding shorter strings would garble messages
@@ -26,13 +27,13 @@ def expand(text: str, *, name: str = "") -> str:
             found = read_text(Path(path)).strip()
         elif (found := os.environ.get(variable, "")) == "":
             raise SettingsError(f"The settings use ${{{variable}}}: set it, or {variable}_FILE.")
-        if re.search(_WORDS, variable, re.IGNORECASE):
+        if _SECRET_NAME.search(variable):
             remember(found)
         is_login = "://" in text[: placeholder.start()] and "@" in text[placeholder.end() :]
         return quote(found, safe="") if is_login else found
 
     expanded = _PLACEHOLDER.sub(value, text)
-    if re.search(_WORDS, name, re.IGNORECASE):
+    if _SECRET_NAME.search(name):
         remember(expanded)
     notice(expanded)
     return expanded

@@ -196,7 +196,8 @@ class Settings(BaseSettings):
 
     def today(self) -> date:
         """Return the date on which a CronJob was due, or else the date now."""
-        due = re.search(r"-(\d{8})$", self.job_name or "")  # minutes since 1970
+        # Minutes since 1970. A job named by hand may end in a date, like 20240301: that is less.
+        due = re.search(r"-((2[5-9]|[3-9]\d)\d{6})$", self.job_name or "")
         moment = datetime.fromtimestamp(int(due[1]) * 60, UTC) if due else datetime.now(UTC)
         return moment.astimezone(ZoneInfo(self.timezone)).date()
 

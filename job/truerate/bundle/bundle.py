@@ -20,7 +20,7 @@ from truerate.engine.forest import Ints
 from truerate.errors import DataError, ModelError
 
 PROBE_TOLERANCE = 1e-5
-_CHUNK_VALUES = 2_400_000  # a wide table gets shorter chunks, so that memory stays the same
+_CHUNK_VALUES = 4_500_000  # a wide table gets shorter chunks, so that memory stays the same
 
 
 @dataclass(frozen=True)

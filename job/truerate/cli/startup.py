@@ -18,6 +18,7 @@ def start_lean() -> None:
     that there is no pandas it stops asking, and still finds it when it truly needs it.
     """
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    sys.setswitchinterval(0.0005)  # a thread that is back from a kernel should not wait long
     import pyarrow
 
     sys.meta_path.insert(0, _NoPandas)

@@ -27,6 +27,8 @@ from truerate.warehouse.session import Row
 log = logging.getLogger(__name__)
 
 History = dict[date, list[Row]]  # of `monitoring`, with each date's overall rows first
+_RECALLED = """score_date, model_id, class, segment, segment_value, status, run_id, n_scored,
+    n_matched, n_labelled, predicted_mean_labelled, predicted_variance, actual_rate"""
 
 
 @dataclass
@@ -46,7 +48,9 @@ def monitor_dates(
         markers = {row["score_date"]: row for row in output.rows("open_dates")}
         days = sorted({*markers, *asked})
         history: History = defaultdict(list)
-        for row in output.rows("monitoring", min([day, *days]) - timedelta(LOOK_BACK)):
+        for row in output.rows(
+            "monitoring", min([day, *days]) - timedelta(LOOK_BACK), None, _RECALLED
+        ):
             history[row["score_date"]].append(row)
         for rows in history.values():
             rows.sort(key=lambda row: row["segment"] is not None)
@@ -59,7 +63,8 @@ def monitor_dates(
         for when, alike in groupby(new, key=lambda event: event["score_date"]):
             output.append("alerts", when, alike)
         for when in sorted(changed):
-            _write(output, when, history[when], visits.get(when), events, as_of)
+            rows = history[when] if when in visits else output.rows("monitoring", when, when)
+            _write(output, when, rows, visits.get(when), events, as_of)
         for event in new:
             log.log(logging.INFO if event["segment"] else logging.WARNING, "%s", event["message"])
         latest = max((when for when, rows in history.items() if rows), default=None)
@@ -104,7 +109,7 @@ def _visit_all(
             if measured:
                 visits[day] = measured
             elif stored and revisit.is_settled(
-                settings, day, as_of, labelled=stored["gap"] is not None
+                settings, day, as_of, labelled=stored["actual_rate"] is not None
             ):
                 output.replace("open_dates", day, [])
     return visits, problems

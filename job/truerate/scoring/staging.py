@@ -73,7 +73,7 @@ class Layout:
             raise DataError("\n".join(problems))
         self._keys = {name: type_ for name, (_, type_) in found.items()}
         self._features = [bundle.features[index].name for index in bundle.contract.used]
-        self.is_wide = len(self._features) > 50
+        self.is_wide = len(self._features) > 30
         # By position, because DuckDB takes names that differ only in letter case for one.
         keys = (self._key(f"#{rows.names.index(column) + 1}", t) for column, t in found.values())
         features = (f"#{positions[index] + 1}" for index in bundle.contract.used)

@@ -4,12 +4,13 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from truerate.warehouse.session import Row, Session
 from truerate.warehouse.sql import quote
 
-AT_ONCE = 2_000_000  # hashes
+AT_ONCE = 2**23  # hashes, which take 64 MB
 MOST_SUSPECTS = 1_000
 
 Hashes = NDArray[np.uint64]
@@ -22,10 +23,11 @@ def repeated_ids(session: Session, select: str, ids: Sequence[str], n_rows: int)
     are then compared themselves.
     """
     hashed = f"hash({quote(*ids)})"
-    batches = session.stream(f"select {hashed} from ({select})", AT_ONCE)
-    runs = (np.sort(batch.column(0).to_numpy()) for batch in batches)
+    runs = _sorted_runs(session.stream(f"select {hashed} from ({select})"), min(n_rows, AT_ONCE))
+    if n_rows > AT_ONCE:
+        runs = _by_range(runs, 2 * n_rows // AT_ONCE, session.scratch / "hashes")
     suspects: list[int] = []
-    for hashes in _by_range(runs, -(-n_rows // AT_ONCE), session.scratch / "hashes"):
+    for hashes in runs:
         suspects += np.unique(hashes[1:][hashes[1:] == hashes[:-1]])[:MOST_SUSPECTS].tolist()
     if not suspects:
         return []
@@ -37,11 +39,24 @@ def repeated_ids(session: Session, select: str, ids: Sequence[str], n_rows: int)
     )
 
 
+def _sorted_runs(batches: pa.RecordBatchReader, size: int) -> Iterator[Hashes]:
+    """Yield sorted runs of `size` hashes, each in the memory of the last."""
+    run, filled = np.empty(size, np.uint64), 0
+    for batch in batches:
+        hashes = batch.column(0).to_numpy()
+        while len(hashes):
+            if filled == size:
+                run.sort()
+                yield run
+                filled = 0
+            taken, hashes = np.split(hashes, [size - filled])
+            run[filled : filled + len(taken)], filled = taken, filled + len(taken)
+    run[:filled].sort()
+    yield run[:filled]
+
+
 def _by_range(runs: Iterator[Hashes], n_ranges: int, spill: Path) -> Iterator[Hashes]:
     """Yield the hashes of sorted runs again, sorted, one range of values at a time."""
-    if n_ranges == 1:
-        yield np.sort(np.concatenate(list(runs)))
-        return
     cuts, places, written = np.arange(n_ranges, dtype=np.uint64) * (2**64 // n_ranges), [], 0
     with spill.open("w+b") as file:
         spill.unlink()

@@ -64,10 +64,14 @@ class Output:
             f"select null::date as score_date, * from {self.session.register(schema.empty_table())}"
         )
 
-    def rows(self, table: str, first: date | None = None, last: date | None = None) -> list[Row]:
+    def rows(
+        self, table: str, first: date | None = None, last: date | None = None, columns: str = "*"
+    ) -> list[Row]:
         with self.session.scope(f"read {table}"):
             select = self.read(table, first, last)
-            return self.session.rows(f"from ({select}) order by score_date") if select else []
+            return (
+                self.session.rows(f"select {columns} from ({select}) order by 1") if select else []
+            )
 
     def attempted(self, first: date | None = None, last: date | None = None) -> list[date]:
         """Return the dates on which a run got as far as publishing. That is cheap to know."""

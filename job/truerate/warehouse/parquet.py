@@ -8,6 +8,7 @@ from hashlib import sha256
 
 import pyarrow as pa
 
+from truerate.threads import each_in_order
 from truerate.warehouse.destination import Staged, new_columns, parquet_writer
 from truerate.warehouse.folders import open_folder
 from truerate.warehouse.session import Session
@@ -84,6 +85,5 @@ def _one_file(staged: Staged) -> str:
         return str(staged.local(staged.files[0]))
     joined = staged.scratch / "joined.part"
     with parquet_writer(joined, staged.schema) as writer:
-        for batch in staged.batches():
-            writer.write_batch(batch)
+        each_in_order(writer.write_batch, staged.batches(), apart=True)
     return str(joined)

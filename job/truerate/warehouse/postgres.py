@@ -12,7 +12,7 @@ from truerate.settings import Source
 from truerate.warehouse import servers
 from truerate.warehouse.destination import Staged, new_columns, signed
 from truerate.warehouse.session import Session
-from truerate.warehouse.sql import between, literal, quote
+from truerate.warehouse.sql import between, literal, literals, quote
 
 LONGEST_NAME = 63  # bytes; PostgreSQL cuts a longer one short without an error
 
@@ -46,35 +46,27 @@ class Postgres:
         return signed(type_)
 
     def write(self, table: str, day: date, rows: Staged | pa.Table, key: str | None) -> None:
-        """Ingest into a table of the rows' own types: ADBC would not convert them to another's."""
-        names = rows.schema.names
-        if long := [name for name in names if len(name.encode()) > LONGEST_NAME]:
+        """ADBC copies bytes without converting them, so the columns' types are proved first."""
+        if long := [name for name in rows.schema.names if len(name.encode()) > LONGEST_NAME]:
             raise DataError(f"The column name {long[0]} is too long for PostgreSQL. Shorten it.")
-        uuids = [field.name for field in rows.schema if field.type == pa.uuid()]
-        sent = pa.schema(
-            (f.name, pa.binary(16) if f.name in uuids else f.type) for f in rows.schema
-        )
+        schema = rows.schema.insert(0, pa.field("score_date", pa.date32()))
         batches = rows.batches() if isinstance(rows, Staged) else rows.to_batches()
-        reader = pa.RecordBatchReader.from_batches(sent, (batch.cast(sent) for batch in batches))
-        values = (
-            f"encode({quote(name)}, 'hex')::uuid as {quote(name)}" if name in uuids else quote(name)
-            for name in names
-        )
+        dated = (pa.record_batch([pa.repeat(day, len(b)), *b.columns], schema) for b in batches)
         with self._transaction() as cursor:
-            cursor.adbc_ingest("truerate_staged", reader, temporary=True)
-            cursor.execute(
-                f"create temp view truerate_new as select {literal(day)} as score_date,"
-                f" {', '.join(values)} from truerate_staged"
-            )
+            cursor.adbc_ingest("truerate_new", schema.empty_table(), temporary=True)
             given = _types(cursor, "truerate_new")
             if new_columns(table, _types(cursor, table), given):
                 _extend(cursor, table, given)
                 self._connection.commit()  # so that readers wait only for the new columns
             _lock(cursor, f"{table} {day}")
-            same_keys = f"and {key} in (select {key} from truerate_staged)" if key else ""
+            same_keys = (
+                f"and {key} in ({literals(rows[key].to_pylist())})"
+                if key and isinstance(rows, pa.Table)
+                else ""
+            )
             cursor.execute(f"delete from {table} where score_date = {literal(day)} {same_keys}")
-            cursor.execute(f"insert into {table} ({quote(*given)}) select * from truerate_new")
-            cursor.execute("drop table truerate_staged cascade")
+            cursor.adbc_ingest(table, pa.RecordBatchReader.from_batches(schema, dated), "append")
+            cursor.execute("drop table truerate_new")
 
     def read(
         self, table: str, first: date | None, last: date | None, limit: int | None = None
