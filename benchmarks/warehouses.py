@@ -54,18 +54,20 @@ def postgres():
 
 
 def dask():
-    folder, timings = WORKLOADS["deep"].project(4_000_000), []
+    """A night of 1,000 rows gives the start-up: connecting, and loading the bundle."""
+    folders, timings = [WORKLOADS["deep"].project(n) for n in (4_000_000, 1_000)], []
     with ExitStack() as stack:
         cluster = Cluster(stack, os.environ)
-        settings = truerate.Settings.load(folder, scheduler=cluster.address)
+        nights = [truerate.Settings.load(folder, scheduler=cluster.address) for folder in folders]
         for n_workers in (1, 2):
             cluster.add_worker()
             cluster.wait_for(n_workers)
-            timings.append(best_time(lambda: truerate.score(settings), 4)[0])  # the first warms up
-    one, two = timings
+            whole, start_up = (best_time(lambda n=n: truerate.score(n), 4)[0] for n in nights)
+            timings.append((whole, whole - start_up))
+    rows = zip(("The whole night", "Start-up aside"), *timings, strict=True)
     print_table(
-        ("4M `deep` rows on one worker", "On two"),
-        [(f"{one:.2f} s", f"{two:.2f} s: {one / two:.2f}x")],
+        ("4M `deep` rows on Dask", "One worker", "Two"),
+        [(name, f"{one:.2f} s", f"{two:.2f} s: {one / two:.2f}x") for name, one, two in rows],
     )
 
 

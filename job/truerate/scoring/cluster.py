@@ -26,7 +26,7 @@ from truerate.warehouse.session import open_session
 from truerate.warehouse.shares import split, split_files
 from truerate.warehouse.sql import literal
 
-SHARES_A_THREAD = 3  # so that a slow or lost worker holds up little
+SHARES_A_THREAD = 4  # so that a slow or lost worker holds up little
 WORKER_SECONDS = 300  # to wait for the first worker
 
 Packed = tuple[str, bytes, bytes]  # a bundle's version, manifest and model

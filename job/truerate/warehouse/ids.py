@@ -25,7 +25,7 @@ def repeated_ids(session: Session, select: str, ids: Sequence[str], n_rows: int)
     hashed = f"hash({quote(*ids)})"
     runs = _sorted_runs(session.stream(f"select {hashed} from ({select})"), min(n_rows, AT_ONCE))
     if n_rows > AT_ONCE:
-        runs = _by_range(runs, 2 * n_rows // AT_ONCE, session.scratch / "hashes")
+        runs = _by_range(runs, 8 * n_rows // AT_ONCE, session.scratch / "hashes")
     suspects: list[int] = []
     for hashes in runs:
         suspects += np.unique(hashes[1:][hashes[1:] == hashes[:-1]])[:MOST_SUSPECTS].tolist()
