@@ -246,8 +246,12 @@ def test_a_model_of_a_bare_array_is_refused_until_its_features_are_named(empty, 
     assert empty.adopt(model, features=NUMBERS).is_current
 
 
-def test_names_in_another_order_never_relabel_a_models_own(empty):
-    empty.adopt(features=FEATURES[::-1])
+@pytest.mark.parametrize("names", [FEATURES[::-1], ["Spend", "AGE", "plan"]])
+def test_names_in_another_order_never_relabel_a_models_own(empty, names):
+    with pytest.raises(ModelError, match="spend has another place"):
+        empty.adopt(features=["spend", "years", "plan"])
+
+    empty.adopt(features=names)
 
     assert_allclose(night(empty, customers()), classifier().predict_proba(customers()[FEATURES]))
 

@@ -180,6 +180,9 @@ def test_a_restatement_that_loses_most_labels_keeps_the_earlier_figures(watched)
 
     with pytest.raises(DataError, match="had 600 labels and now has 200"):
         watched.monitor(day(2))
+    watched.write(customers(), "all.parquet").set(features="all.parquet")
+    with pytest.raises(DataError, match="had 600 labels"):
+        watched.run(as_of=day(2))
 
     assert watched.overall().equals(before)
     watched.monitor(day(2), date=DAY, replace=True)
@@ -202,6 +205,12 @@ def test_dates_that_the_bundle_was_fitted_on_feed_no_alert(watched):
     watched.write_days([customers(2000, n, shift=4) for n in range(2)]).backfill(2)
 
     assert watched.overall()["status"].to_list() == ["in_sample", "underestimates"]
+
+
+def test_a_source_may_have_any_plain_name(watched):
+    watched.set(labels="outcomes", sources={"outcomes": "rows.parquet"}).run(as_of=day(1))
+
+    assert watched.overall()["n_labelled"][0] == 600
 
 
 def test_a_class_that_is_absent_from_a_day_is_ordinary(watched):

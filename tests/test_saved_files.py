@@ -2,11 +2,12 @@
 
 import json
 
+import lightgbm
 import pandas as pd
 import pytest
 
 import truerate
-from tests.projects import DAY, Project, customers, day
+from tests.projects import DAY, FEATURES, Project, customers, day
 from truerate import DataError, Settings, SettingsError
 
 
@@ -39,6 +40,7 @@ CLEAN_ENOUGH = {
     "#N/A": lambda: text(na_rep="#N/A"),
     "TRUE": lambda: text(rows().assign(label=lambda r: r.label.map({0: "FALSE", 1: "TRUE"}))),
     "1.0": lambda: text(rows().astype({"label": float, "age": float})),
+    "apostrophes": lambda: text(rows().assign(shop=["'t Hoek", *"x" * 398, "Jones'"])),
     "a row index": lambda: rows().to_csv(),
     **{
         f: lambda f=f: two_dates(f)
@@ -100,6 +102,8 @@ def test_training_rows_as_people_save_them(empty, variant):
         (lambda: text()[:-30].encode(), "(?i)columns|cells"),
         (lambda: text().replace("\n7,", "\n  \n7,").encode(), "same number of cells"),
         (lambda: text(rows()[:0]).encode(), "no rows"),
+        (lambda: text(rows().assign(spend="1.250"), sep=";").encode(), "decimals or thousands"),
+        (lambda: text(rows().assign(spend="1,250", x="3,7")).encode(), "decimals or thousands"),
         (lambda: b"", "rows.csv"),
     ],
 )
@@ -123,6 +127,32 @@ def test_late_values_decide_a_columns_type_and_codes_stay_text(project):
         last["margin"][0]
         == truerate.load(project.settings).score(frame[-1:].astype({"age": float}))["margin"][0]
     )
+
+
+def test_categories_that_look_like_numbers_match_their_own_level_or_are_refused(empty):
+    def prepare(levels, written):
+        frame = customers().assign(plan=lambda r: r.plan.cat.rename_categories(levels))
+        model = lightgbm.LGBMClassifier(verbosity=-1).fit(frame[FEATURES], frame.label)
+        saved = frame.assign(plan=frame.plan.cat.rename_categories(written))
+        (empty.folder / "rows.csv").write_text(text(saved, float_format="%.17g"))
+        empty.set(features="rows.csv").adopt(model)
+        return model.predict_proba(frame[FEATURES])[:, 1]
+
+    expected = prepare([7, 120, 130], ["007", "120", "130"])
+    empty.run()
+    assert empty.scores().probability.to_numpy() == pytest.approx(expected)
+
+    prepare(["1.1", "1.10", "1.2"], ["1.1", "1.10", "1.2"])
+    with pytest.raises(DataError, match=r"1\.1 could be any of several"):
+        empty.run(model="current")
+
+
+def test_a_column_that_is_all_na_is_missing(project):
+    (project.folder / "rows.csv").write_text(text(rows()[:9].assign(spend=None), na_rep="NA"))
+
+    project.set(features="rows.csv").run()
+
+    assert project.sql("from feature_drift where feature = 'spend'")["null_share"][0] == 1
 
 
 def test_a_project_in_a_folder_with_spaces_accents_and_quotes(tmp_path):

@@ -241,6 +241,24 @@ def test_a_range_of_undated_features_is_refused(project):
         project.query_file("features", "from 'rows.parquet' -- one day, $score_date").backfill(2)
 
 
+def test_what_a_query_file_creates_does_not_outlive_its_date(project):
+    project.write_days([customers(600), customers(300)]).query_file(
+        "features",
+        """create macro tonight() as $score_date; attach ':memory:' as other;
+        create temp table if not exists t as select * exclude (score_date) from 'rows.parquet'
+        where score_date = tonight(); create view v as from t; from v""",
+    )
+
+    assert [night.n_rows for night in project.backfill(2).scored.nights] == [600, 300]
+
+
+def test_a_sparse_feature_whose_categories_are_all_new_is_broken(project):
+    project.adopt(data=customers(900, 1).assign(plan=lambda r: r.plan.where(r.id % 3 == 0)))
+
+    with pytest.raises(DataError, match="never saw in 100%"):
+        project.write(customers().assign(plan="new")).run()
+
+
 def test_a_range_passes_over_dates_without_rows(project):
     result = project.write_days([customers(), None, customers()]).backfill(3)
 

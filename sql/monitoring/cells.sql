@@ -4,7 +4,7 @@ with clipped as (
     select
         *,
         least(greatest(probability, 1e-15), 1 - 1e-15) as safe_probability
-    from outcomes
+    from truerate_outcomes
 )
 
 select

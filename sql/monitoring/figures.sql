@@ -1,8 +1,8 @@
 -- One row per segment value, and one for all rows: predicted against actual for one class.
 with groups as (
-    select false as is_total, * from cells
+    select false as is_total, * from truerate_cells
     union all
-    select true as is_total, * replace (null as segment_value) from cells
+    select true as is_total, * replace (null as segment_value) from truerate_cells
 ),
 
 totals as (

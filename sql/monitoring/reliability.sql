@@ -9,7 +9,7 @@ select
     sum(raw) / count as raw_mean,
     positives / count as actual_rate,
     actual_rate - predicted_mean as gap
-from cells
+from truerate_cells
 where happened is not null
 group by bin
 order by bin

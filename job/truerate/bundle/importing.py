@@ -113,9 +113,14 @@ def _names(saved: Saved, trees: TreeModel | None, given: Given) -> tuple[str, ..
         raise ModelError(f"The model has {len(names):,} features; the limit is {MAX_FEATURES:,}.")
     if len(set(names)) != (count or len(names)) or len(set(names)) != len(names):
         raise ModelError(f"The model has {count} features. Give that many different names.")
-    spelled, stored = ([name.replace(" ", "_") for name in each] for each in (names, own))
-    if sorted(spelled) == sorted(stored):  # a list of the same names says nothing of their order
-        return tuple(names[spelled.index(name)] for name in stored)
+    for fold in (str, str.lower):
+        spelled, stored = ([fold(name.replace(" ", "_")) for name in each] for each in (names, own))
+        if sorted(spelled) == sorted(stored):  # a list of the same names says nothing of the order
+            return tuple(names[spelled.index(name)] for name in stored)
+    if moved := [name for i, name in enumerate(spelled) if name in stored and stored[i] != name]:
+        raise ModelError(
+            f"{moved[0]} has another place in the model. Its order is {listing(own, 30)}."
+        )
     return names if trees or not own else own
 
 

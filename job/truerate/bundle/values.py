@@ -7,15 +7,17 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from truerate.engine import Column
 from truerate.engine.forest import Floats
 from truerate.settings import Level
+from truerate.warehouse.csv import MISSING
 
 Values: TypeAlias = pa.Array | pa.ChunkedArray | NDArray[Any]
 
-UNSEEN = -1
+UNSEEN, _SEVERAL = -1, -2
 _FLOATS = (pa.float64(), pa.float32())
 
 
@@ -52,9 +54,16 @@ def numbers(values: Values) -> Column:
         if not is_number(array.type) and not is_text(array.type):
             raise ValueError(f"its type is {array.type}")
         through = array.cast(pa.string()) if pa.types.is_decimal(array.type) else array
+        if is_text(array.type):
+            through = _without_markers(array.cast(pa.string()))
         array = through.cast(pa.float64(), safe=False)
     floats: Column = array.to_numpy(zero_copy_only=False)
     return floats
+
+
+def _without_markers(texts: pa.Array) -> pa.Array:
+    """Turn `NA` and its kin into NULL."""
+    return pc.if_else(pc.is_in(texts, pa.array(MISSING)), None, texts)
 
 
 def _decimals(array: pa.Array) -> Floats:
@@ -79,8 +88,11 @@ class Vocabulary:
     """Finds values among levels by what they mean: 30, 30.0 and '30' are one level."""
 
     def __init__(self, levels: Sequence[Level]) -> None:
-        spelled = {other: code for code, level in enumerate(levels) for other in _spellings(level)}
-        self._codes: dict[object, float] = {None: np.nan, **spelled}
+        self._numbers = {v: code for code, v in enumerate(levels) if not isinstance(v, str)}
+        self._codes: dict[object, float] = {None: np.nan}
+        for code, level in enumerate(levels):
+            for other in _spellings(level):
+                self._codes[other] = code if self._codes.get(other, code) == code else _SEVERAL
         self._codes.update((level, code) for code, level in enumerate(levels))
 
     def code(self, value: object) -> float:
@@ -89,6 +101,9 @@ class Vocabulary:
             return code
         if isinstance(value, float) and np.isnan(value):
             return np.nan
+        if isinstance(value, str) and self._numbers:  # '007' is the level 7, but not the level '7'
+            with suppress(ValueError):
+                return self._numbers.get(int(value) if value.isdigit() else float(value), UNSEEN)
         return self._codes.get(float(value) if isinstance(value, Decimal) else str(value), UNSEEN)
 
     def codes(self, values: Values) -> tuple[Column, int]:
@@ -100,6 +115,9 @@ class Vocabulary:
             return numbers(array), 0
         encoded = array.dictionary_encode()
         table = np.array([*map(self.code, encoded.dictionary.to_pylist()), np.nan], np.float32)
+        if _SEVERAL in table:
+            value = encoded.dictionary[int(np.argmax(table == _SEVERAL))]
+            raise ValueError(f"{value} could be any of several of its levels; give it as text")
         indices = encoded.indices
         if indices.null_count:
             indices = indices.cast(pa.int64()).fill_null(-1)

@@ -52,9 +52,9 @@ def measure(session: Session, published: Published, joined: str, *, mature: bool
                 f"{output + (len(names) == 1)} as happened,"
                 " matched from truerate_joined"
             )
-            session.define("outcomes", outcomes)
+            session.define("truerate_outcomes", outcomes)
             cells = packaged("monitoring/cells").replace("$steps_per_log_odds", str(steps))
-            session.define("cells", cells, stored=True)
+            session.define("truerate_cells", cells, stored=True)
             for row in session.rows(packaged("monitoring/figures")):
                 is_total = row.pop("is_total")
                 if index == 0 if is_total else segment:

@@ -60,9 +60,9 @@ def visit(
         figures = measure(
             session, published, join_labels(output, published, labels, mature=mature), mature=mature
         )
-    if mature and stored and stored["run_id"] == published.run_id and not replace:
+    if mature and stored and not replace:
         before, now = stored["n_matched"], figures.monitoring[0]["n_matched"]
-        if now < before / 2:
+        if now / published.details.n_rows < before / stored["n_scored"] / 2:
             raise LabelsLost(
                 f"{day} had {before:,} labels and now has {now:,}, so its earlier figures stay. "
                 "Mend the labels or, if they are right, run: truerate monitor "

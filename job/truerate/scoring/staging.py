@@ -22,7 +22,15 @@ from truerate.warehouse.queries import Query, Rows
 from truerate.warehouse.session import Session
 
 SMALLEST_ROW_GROUP = 16_384
-_RESERVED = ("probability", "margin", "predicted_class", "model_version", "run_id", "label")
+_RESERVED = (
+    "probability",
+    "margin",
+    "predicted_class",
+    "model_version",
+    "run_id",
+    "label",
+    "matched",
+)
 
 
 @dataclass(frozen=True)
@@ -117,10 +125,10 @@ def stage(
     with session.scope(f"score {job.query.name}"), track(f"Scoring {job.day}") as advance:
         rows = job.query.open_date(session, job.day, job.as_of, instead=job.share)
         layout, tally = Layout(job, bundle, rows, destination), Tally()
-        if (
-            job.query.is_plain and layout.is_wide
-        ):  # each of DuckDB's threads holds a page of each column
-            session.use_threads(max(session.threads // 2, 1))
+        if job.query.is_plain:  # a user's own SQL may rely on the order, as row_number() does
+            session.set("preserve_insertion_order", False)
+            if layout.is_wide:  # each of DuckDB's threads holds a page of each column
+                session.set("threads", max(session.threads // 2, 1))
         batches = session.stream(layout.select, bundle.chunk_rows(job.settings.chunk_rows))
 
         def counted(scored: Iterable[tuple[pa.RecordBatch, Tally]]) -> Iterator[pa.RecordBatch]:

@@ -99,15 +99,14 @@ def broken_feeds(
     excused = {name.lower() for name in allowed}
     for row in drift if n_rows >= ENOUGH_ROWS else ():
         before = _missing_before(bundle, row.feature)
-        if row.feature.lower() in excused or (before or 0) >= 0.5:
+        if row.feature.lower() in excused:
             continue
+        was_filled = (before or 0) < 0.5  # the reference counts its own unseen ones as missing
+        most_unseen = (0.5 if was_filled else ALMOST_ALL) * (1 - row.null_share)
         remedy = f'Mend its source or, if that is right, set allow_broken = ["{row.feature}"].'
-        if row.null_share >= (1 if before is None else ALMOST_ALL):
+        if was_filled and row.null_share >= (1 if before is None else ALMOST_ALL):
             yield f"The feature {row.feature} is NULL in {row.null_share:.0%} of the rows. {remedy}"
-        elif (
-            row.unseen_share > (1 - row.null_share) / 2
-            and row.unseen_share * n_rows >= ENOUGH_ROWS / 2
-        ):
+        elif row.unseen_share > most_unseen and row.unseen_share * n_rows >= ENOUGH_ROWS / 2:
             yield (
                 f"The feature {row.feature} has categories that the model never saw in "
                 f"{row.unseen_share:.0%} of the rows. {remedy}"

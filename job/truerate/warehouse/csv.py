@@ -5,6 +5,7 @@ long id a rounded number, and 01/02 either of two days. So a column gets a type 
 one of its values has that type's spelling, and only one reading is possible.
 """
 
+import glob
 import re
 from dataclasses import dataclass
 
@@ -16,6 +17,7 @@ from truerate.warehouse.sql import literals, quote
 
 MISSING = ("", "NA", "N/A", "#N/A", "n/a", "NaN", "nan", "NULL", "null", "None", "\\N")
 MOST_TITLE_ROWS = 10
+_QUOTE = """'"'"""  # left to guess, DuckDB can take two apostrophes for quotes around many rows
 
 
 @dataclass(frozen=True)
@@ -32,9 +34,8 @@ def _dated(*formats: str) -> Spelling:
     return Spelling(f"year({parsed}) > 999", f"{parsed}::date")
 
 
-_IS_CODE = (
-    r"regexp_matches({0}, '^ *(0\d|\d{{16,}} *$)')"  # such as 007, or an id too long for a float
-)
+# Such as 007, a telephone number, or an id that is too long for a float.
+_IS_CODE = r"regexp_matches({0}, '^ *(0\d|(\d{{16,}}|\+\d{{7,}}) *$)')"
 _THOUSANDS = r"regexp_matches({0}, '^-?[1-9]\d{{0,2}}([.,]\d{{3}})*$')"
 INTEGER = Spelling("try_cast({0} as bigint)::varchar = {0}", "try_cast({0} as bigint)")
 POINT = Spelling(
@@ -65,8 +66,9 @@ SPELLINGS: tuple[Spelling, ...] = (
 )
 
 
-def read_csv(session: Session, files: str) -> str:
-    """Return a query of typed rows, for SQL that names one or more CSV files."""
+def read_csv(session: Session, paths: list[str]) -> str:
+    """Return a query of the files' typed rows."""
+    files = f"[{literals(map(glob.escape, paths))}]"
     text = session.new_name()
     select, names = _as_text(session, files)
     filled = f"coalesce({', '.join(f'{quote(name)}::varchar' for name in names)}) is not null"
@@ -75,6 +77,9 @@ def read_csv(session: Session, files: str) -> str:
     for rows in (f"(from {text} limit 200)", text):  # the first few rule out most spellings
         fitting = _still_fitting(session, rows, fitting)
     has_commas = any(each[:1] == (COMMA,) and GROUPED not in each for each in fitting.values())
+    if any(each[0] == POINT and GROUPED in each for each in fitting.values() if each):
+        sniffed = f"select delimiter from sniff_csv({literals([glob.escape(paths[0])])})"
+        has_commas |= session.db.execute(sniffed).fetchall() == [(";",)]
     spaced = ", ".join(
         f"bool_and(starts_with({quote(name)}, ' '))" for name in names
     )  # as in `a, b, c`
@@ -91,6 +96,7 @@ def _as_text(session: Session, files: str) -> tuple[str, list[str]]:
     for skip in ("", *(f", skip = {n}" for n in range(1, MOST_TITLE_ROWS))):
         select = (
             f"select * from read_csv({files}, all_varchar = true, header = true, comment = '',"
+            f" quote = {_QUOTE},"
             f" union_by_name = true, hive_types_autocast = false{skip})"
         )
         try:
@@ -142,7 +148,7 @@ def _still_fitting(
 def _typed(name: str, fitting: tuple[Spelling, ...], has_commas: bool, is_spaced: bool) -> str:
     if fitting[:2] == (DAY_FIRST, MONTH_FIRST) or fitting in ((), SPELLINGS):
         return f"nullif(trim({quote(name)}), '')" if is_spaced else quote(name)
-    if GROUPED in fitting and fitting[0] == (POINT if has_commas else COMMA):
+    if GROUPED in fitting and (fitting[0] == COMMA or (fitting[0] == POINT and has_commas)):
         problem = (
             f"The column {name} has numbers such as 1,234 or 1.234, which could be decimals or "
             "thousands. Save the file without thousands separators and with decimal points."

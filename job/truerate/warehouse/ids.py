@@ -23,6 +23,7 @@ def repeated_ids(session: Session, select: str, ids: Sequence[str], n_rows: int)
     are then compared themselves.
     """
     hashed = f"hash({quote(*ids)})"
+    session.set("preserve_insertion_order", False)
     runs = _sorted_runs(session.stream(f"select {hashed} from ({select})"), min(n_rows, AT_ONCE))
     if n_rows > AT_ONCE:
         runs = _by_range(runs, 8 * n_rows // AT_ONCE, session.scratch / "hashes")

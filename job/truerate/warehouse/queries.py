@@ -133,8 +133,7 @@ class Query:
         if not statements:
             raise SettingsError(f"{self.name} holds no query. Write a select statement there.")
         if len(statements) > 1 and "pivot" not in words(text):  # a pivot counts as two
-            for statement in statements[:-1]:
-                session.db.execute(statement)
+            session.prepare(statements[:-1])
             text = statements[-1].query
         select = f"from {as_subquery(text)}"
         return Rows(self.name, select, session.columns(text))

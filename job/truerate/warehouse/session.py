@@ -1,6 +1,6 @@
 """One DuckDB connection, under a memory limit, with a folder to spill into."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from itertools import count
 from pathlib import Path
@@ -21,10 +21,20 @@ Row = dict[str, Any]
 
 MEGABYTES_A_THREAD = 256
 _HOLD_FEW_ROWS = """
-    set preserve_insertion_order = false;
     set enable_external_file_cache = false;
     set disable_parquet_prefetching = true;
     set read_ahead_depth = 0;
+"""
+_DROP_EVERYTHING = """
+    select format('drop {} if exists {}."{}"', kind, database_name, replace(name, '"', '""'))
+    from (
+        select 'table' as kind, database_name, table_name as name from duckdb_tables()
+        union select 'view', database_name, view_name from duckdb_views()
+        union select if(function_type = 'macro', 'macro', 'macro table'), database_name,
+            function_name from duckdb_functions()
+    )
+    where database_name in ('memory', 'temp')
+    union select format('detach "{}"', database_name) from duckdb_databases()
 """
 
 
@@ -74,10 +84,24 @@ class Session:
     def retrying(self, action: Callable[[], Result], doing: str) -> Result:
         return retrying(action, doing, retries=self.settings.retries)
 
-    def use_threads(self, threads: int) -> None:
-        """Give DuckDB this many threads for this scope."""
-        self.db.execute(f"set threads = {threads}")
-        self.afterwards(lambda: self.db.execute(f"set threads = {self.threads}"))
+    def set(self, name: str, value: int | bool) -> None:
+        """Change one of DuckDB's settings for this scope."""
+        ((before,),) = self.db.execute(f"select current_setting({literal(name)})").fetchall()
+        self.db.execute(f"set {name} = {value}")
+        self.afterwards(lambda: self.db.execute(f"set {name} = {before}"))
+
+    def prepare(self, statements: Iterable[Any]) -> None:
+        """Run a user's statements. What they create goes with this scope, for the next date."""
+
+        def drop_the_new() -> None:
+            for (statement,) in self.db.execute(_DROP_EVERYTHING).fetchall():
+                if (statement,) not in before:
+                    self.db.execute(statement)
+
+        before = self.db.execute(_DROP_EVERYTHING).fetchall()
+        self.afterwards(drop_the_new)
+        for statement in statements:
+            self.db.execute(statement)
 
     def new_name(self) -> str:
         return f"truerate_{next(self._numbers)}"

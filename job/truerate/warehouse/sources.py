@@ -94,7 +94,7 @@ def read_files(session: Session, files: list[str]) -> str:
     if not _CSV.search(files[0]):
         return f"from {parquet_files(files)}"
     if tuple(files) not in session.kept:
-        session.kept[tuple(files)] = read_csv(session, f"[{literals(map(glob.escape, files))}]")
+        session.kept[tuple(files)] = read_csv(session, files)
     return session.kept[tuple(files)]
 
 
