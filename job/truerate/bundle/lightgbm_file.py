@@ -147,5 +147,5 @@ def _set_cuts(tree: Fields, index: int) -> Floats:
     start, end = map(int, tree["cat_boundaries"].split()[index : index + 2])
     words = np.array(tree["cat_threshold"].split()[start:end], "<u4")
     member = np.unpackbits(words.view(np.uint8), bitorder="little")
-    flips = np.flatnonzero(np.append(member, 0) != np.append(0, member))
+    flips = np.flatnonzero(np.diff(np.pad(member, 1)))
     return np.where(flips == 0, -1.0, np.nextafter(flips, -np.inf))

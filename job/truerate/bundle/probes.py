@@ -26,7 +26,7 @@ def probe_matrix(features: Sequence[Feature], forest: Forest | None) -> Floats:
         if feature.levels:
             choices = np.arange(len(feature.levels), dtype=float)
         elif feature.kind == "codes":
-            choices = np.append(np.ceil(np.abs(near)), 0)
+            choices = np.pad(np.ceil(np.abs(near)), (0, 1))
         elif len(near):
             choices = np.concatenate([np.nextafter(near, near + step) for step in (-1e30, 0, 1e30)])
         else:
