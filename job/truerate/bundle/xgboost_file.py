@@ -124,8 +124,9 @@ def _forest(
             cuts = special.get(node, cut[node : node + 1])
             special[node] = with_missing(cuts, (low, high), bool(nan_right[node]))
     n_cuts, cuts = join_cuts(left >= 0, cut, special)
-    if len(weights := learner["gradient_booster"].get("weight_drop", [])):
-        condition = condition * np.array(weights, np.float32)[tree]
+    for holder in (learner["gradient_booster"], model):  # DART's weights, up to 3.2 and after
+        if len(weights := holder.get("weight_drop", [])):
+            condition = condition * np.array(weights, np.float32)[tree]
     return Forest(
         n_features,
         base=_base_margin(learner, n_outputs),

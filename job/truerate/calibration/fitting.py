@@ -81,8 +81,13 @@ def _minimise(
     from scipy.optimize import minimize  # here, because it would double a small night's time
 
     options = {"ftol": tol, "gtol": 1e-8, "maxiter": 300, "maxcor": 40}
-    found = minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options)
-    return np.asarray(found.x)
+    least = np.inf
+    for _ in range(5):  # one poor step can pass for convergence, so begin again until none helps
+        found = minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options)
+        start, gain, least = np.asarray(found.x), least - found.fun, found.fun
+        if gain < 1e-7:
+            break
+    return start
 
 
 def _softened(happened: Floats) -> Floats:

@@ -11,15 +11,18 @@ import pyarrow as pa
 from truerate.errors import import_extra
 from truerate.warehouse.destination import Staged, StagedFile, new_columns, signed
 from truerate.warehouse.folders import open_folder
+from truerate.warehouse.parquet import dated_files
 from truerate.warehouse.session import Session
-from truerate.warehouse.sql import between, literals, quote
+from truerate.warehouse.sql import literals
 
 
 class DeltaFolder:
     def __init__(self, session: Session, location: str) -> None:
-        self._session, self._files = session, open_folder(location)
+        self._files = open_folder(location)
         self._deltalake = import_extra("deltalake", extra="delta")
         self.folder: str | None = self._files.root
+        if location.startswith("s3://"):
+            session.allow_s3()
 
     def column_type(self, type_: pa.DataType) -> pa.DataType:
         if pa.types.is_timestamp(type_):
@@ -84,7 +87,7 @@ class DeltaFolder:
         ends = (
             ("score_date", sign, str(end)) for sign, end in ((">=", first), ("<=", last)) if end
         )
-        dataset = opened.to_pyarrow_dataset(file_pruning_predicate=list(ends) or None)
-        rows = self._session.register(dataset)
-        select = f"select {quote(*dataset.schema.names)} from {rows} where {between(first, last)}"
-        return select + f" limit {limit}" * bool(limit)
+        # DuckDB reads the live files itself. Through an Arrow dataset it can deadlock on the GIL.
+        uris = opened.file_uris(file_pruning_predicate=list(ends) or None)
+        files = [f"{self.folder}/{table}/{uri[uri.rindex('score_date=') :]}" for uri in uris]
+        return dated_files(files, limit)

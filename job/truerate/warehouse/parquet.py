@@ -50,14 +50,7 @@ class ParquetFolder:
             days = [str(first)]
         else:
             days = [d for d in self._days(table) if str(first or "") <= d <= str(last or date.max)]
-        if not (files := self._files_of(table, days)):
-            return None
-        # Hive partitioning would also take a column from any `name=value` in the output's own path.
-        rows = parquet_files(files, ", hive_partitioning = false, filename = 'truerate_file'")
-        day = rf"regexp_extract(truerate_file, '{_DATED}([\d-]+)/[^/]*$', 1)::date as score_date"
-        return f"select {day}, * exclude (truerate_file) from {rows}" + f" limit {limit}" * bool(
-            limit
-        )
+        return dated_files(self._files_of(table, days), limit)
 
     def _days(self, table: str) -> list[str]:
         return [name[len(_DATED) :] for name in self._files.names(table) if name.startswith(_DATED)]
@@ -78,6 +71,16 @@ class ParquetFolder:
         for days in (others[-1:], others):
             if not new_columns(table, types(self._files_of(table, days)), given):
                 break
+
+
+def dated_files(files: list[str], limit: int | None) -> str | None:
+    """Return a query of files that each lie in their date's folder."""
+    if not files:
+        return None
+    # Hive partitioning would also take a column from any `name=value` in the output's own path.
+    rows = parquet_files(files, ", hive_partitioning = false, filename = 'truerate_file'")
+    day = rf"regexp_extract(truerate_file, '{_DATED}([\d-]+)/[^/]*$', 1)::date as score_date"
+    return f"select {day}, * exclude (truerate_file) from {rows}" + f" limit {limit}" * bool(limit)
 
 
 def _one_file(staged: Staged) -> str:
