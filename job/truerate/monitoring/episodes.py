@@ -45,9 +45,12 @@ class Events:
         event = self.last(series, day)
         return str(event["direction"]) if event and event["event"] == "opened" else "ok"
 
-    def still_open(self, model_id: str) -> list[Row]:
+    def open_overall(self, model_id: str) -> list[Row]:
+        """Return the model's open episodes, leaving out those of segments."""
         latest = (events[-1] for series, events in self._by_series.items() if series[0] == model_id)
-        return [event for event in latest if event["event"] == "opened"]
+        return [
+            event for event in latest if event["event"] == "opened" and event["segment"] is None
+        ]
 
     def add(self, series: Series, fields: Row) -> Row:
         events = self._by_series[series]

@@ -27,7 +27,7 @@ from truerate.warehouse.session import Row
 log = logging.getLogger(__name__)
 
 History = dict[date, list[Row]]  # of `monitoring`, with each date's overall rows first
-_RECALLED = """score_date, model_id, class, segment, segment_value, status, run_id, n_scored,
+_RECALLED = """score_date, model_id, class, segment, segment_value, status, n_scored,
     n_matched, n_labelled, predicted_mean_labelled, predicted_variance, actual_rate"""
 
 
@@ -75,11 +75,10 @@ def monitor_dates(
         if problems:
             raise DataError("\n".join(["The scores stay published.", *list(problems)[:5]]))
         run.n_rows = sum(len(each.figures.monitoring) for each in visits.values())
-    still_open = events.still_open(history[latest][0]["model_id"]) if latest else []
     return Monitored(
         [row for when in visits for row in history[when] if row["segment"] is None],
         new,
-        [event for event in still_open if event["segment"] is None],
+        events.open_overall(history[latest][0]["model_id"]) if latest else [],
         run.warnings,
     )
 
@@ -94,12 +93,13 @@ def _visit_all(
             stored, measured = next(iter(history.get(day, [])), None), None
             is_waiting = marker.get("run_id") and not revisit.is_mature(settings, day, as_of)
             try:
-                if not is_waiting and not (published := Published.find(output, day)):
-                    output.replace("open_dates", day, [])  # the attempt never published
-                elif not is_waiting and published:
+                published = None if is_waiting else Published.find(output, day)
+                if published:
                     measured = revisit.visit(
                         output, published, as_of, marker=marker, stored=stored, replace=replace
                     )
+                elif not is_waiting:
+                    output.replace("open_dates", day, [])  # the attempt never published
             except InputError as error:
                 problems[str(error)] = None
                 if not isinstance(error, revisit.LabelsLost):

@@ -127,7 +127,8 @@ def _labelled_days(output: Output, bundle: Bundle, as_of: date, count: int) -> l
         if published.details.classes != bundle.classes:
             continue
         with session.scope(f"read the outcomes of {published.day}"):
-            labels = read_labels(session, published, as_of)
+            if not (labels := read_labels(session, published, as_of)):
+                continue
             one_in = published.details.n_rows // MOST_ROWS_A_DAY + 1
             table = session.table(
                 f"select label, {quote(*bundle.output_columns('margin'))}"
@@ -135,8 +136,7 @@ def _labelled_days(output: Output, bundle: Bundle, as_of: date, count: int) -> l
                 f" and hash({quote(*published.details.ids)}) % {one_in} = 0 order by all"
             )
         label, *margins = (column.to_numpy() for column in table.columns)
-        if labels:
-            found.append(_Day(published.day, np.stack(margins), label))
+        found.append(_Day(published.day, np.stack(margins), label))
     return found
 
 

@@ -34,11 +34,10 @@ def read_history(output: Output, first: date, last: date) -> History:
             raise DataError(
                 f"Nothing is monitored from {first} to {last}. Run `truerate run` first."
             )
-        still_open = Events(events).still_open(daily[-1]["model_id"])
         return History(
             daily,
             [event for event in events if event["score_date"] >= first],
-            [event for event in still_open if event["segment"] is None],
+            Events(events).open_overall(daily[-1]["model_id"]),
             session.rows(packaged("report/classes")),
             session.rows(packaged("report/reliability")),
             session.rows(packaged("queries/worst_segments")),
