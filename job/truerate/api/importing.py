@@ -23,9 +23,8 @@ from truerate.importing.facts.offsets import warn_of_offset
 from truerate.importing.facts.rounds import describe_rounds
 from truerate.importing.facts.thresholds import carried_over
 from truerate.importing.options import ImportOptions, Unsettled
-from truerate.importing.saved import model as saved_models
+from truerate.importing.saved.files import read_saved
 from truerate.importing.saved.model import Saved
-from truerate.importing.saved.unpickling import unpickle
 from truerate.project import open_project
 from truerate.secrets import read_text
 from truerate.settings import Level, Method, Settings
@@ -61,7 +60,7 @@ def import_model(
         raise SettingsError(f"calibrator_input must be one of {', '.join(get_args(Scale))}.")
     if expect is not None and data is None:
         raise SettingsError("--expect names a column of --data. Give --data too.")
-    settings, saved = settings_of(config), _saved(model, calibrator)
+    settings, saved = settings_of(config), read_saved(model, calibrator)
 
     @cache
     def read_data() -> pa.Table:
@@ -104,14 +103,6 @@ def import_model(
         )
     notes += describe_rounds(saved, rounds)
     return replace(save(bundle, settings, promote), notes=tuple(notes))
-
-
-def _saved(model: Any, calibrator: Any) -> Saved:
-    is_file = isinstance(model, str | Path)
-    saved = saved_models.from_file(Path(model)) if is_file else saved_models.from_object(model)
-    if isinstance(calibrator, str | Path):
-        calibrator = unpickle(saved_models.read_file(Path(calibrator)), Path(calibrator)).thing
-    return saved if calibrator is None else replace(saved, calibrator=calibrator)
 
 
 def _unchecked_bundle(saved: Saved, options: ImportOptions, *, keeps_calibrator: bool) -> Bundle:

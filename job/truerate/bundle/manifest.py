@@ -63,6 +63,7 @@ class Manifest:
     made_by: str = "import"
     made_at: datetime | None = None
     parent: str | None = None
+    origin: dict[str, str] = field(default_factory=dict)  # where an imported model came from
     meta: dict[str, Any] = field(default_factory=dict)
 
 

@@ -103,7 +103,9 @@ def make_bundle(saved: Saved, options: ImportOptions) -> Bundle:
         margins, probability = -margins, 1 - probability
     rule = carried_over(rule, old=own_calibrator, new=calibrator, link=link)
     answers = Probes(columns, *(tuple(map(tuple, a.tolist())) for a in (margins, probability)))
-    manifest = Manifest(model, features, classes, answers, calibrator, rule, meta=saved.meta)
+    manifest = Manifest(
+        model, features, classes, answers, calibrator, rule, origin=saved.origin, meta=saved.meta
+    )
     loaded = load_model(model, saved.content, features, n_outputs, trees=trees)
     bundle = Bundle(manifest, saved.content, model=loaded)
     bundle.check_probes()

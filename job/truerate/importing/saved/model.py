@@ -3,18 +3,15 @@
 import json
 import logging
 import pickle
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from truerate.errors import ModelError, import_extra, listing
-from truerate.importing.saved import xgboost_binary, xgboost_releases
-from truerate.importing.saved.unpickling import unpickle
+from truerate.errors import ModelError, listing
+from truerate.importing.saved import xgboost_releases
 from truerate.importing.saved.wrappers import is_a, layers, library_of, own_classes, unwrapped
 from truerate.model.formats.trees import TreeModel
 from truerate.model.formats.xgboost import is_ubj
@@ -23,10 +20,6 @@ from truerate.model.loading import read_trees
 
 log = logging.getLogger(__name__)
 
-MAX_MODEL_BYTES = 1 << 30
-
-# How XGBoost's dump_model and get_dump begin: trees or a linear model, as text or as JSON.
-_XGBOOST_DUMP = re.compile(rb'booster\[0\]|0:\[|0:leaf|bias:|[\[{\s]+"(nodeid|bias)"|\[\s*"')
 # Classifiers of two classes whose `decision_function` is the log-odds of their probability.
 _LOGISTIC = ("LogisticRegression", "HistGradientBoostingClassifier", "LinearDiscriminantAnalysis")
 
@@ -43,6 +36,7 @@ class Saved:
     classes: Sequence[Any] = ()
     missing: float | None = None  # what XGBoost read as missing, if not only NaN
     sklearn_version: str | None = None  # the one that pickled it, if not the installed one
+    origin: dict[str, str] = field(default_factory=dict)  # for the manifest
 
     @cached_property
     def trees(self) -> TreeModel | None:
@@ -56,44 +50,6 @@ class Saved:
         if self.format == "xgboost":
             return "model.ubj" if is_ubj(self.content) else "model.json"
         return "model.txt" if self.format == "lightgbm" else "model.pkl"
-
-
-def read_file(path: Path) -> bytes:
-    try:
-        if (size := path.stat().st_size) > MAX_MODEL_BYTES:
-            raise ModelError(
-                f"{path} has {size:,} bytes; the limit is {MAX_MODEL_BYTES >> 30} GiB."
-            )
-        return path.read_bytes()
-    except OSError as error:
-        raise ModelError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
-
-
-def from_file(path: Path) -> Saved:
-    content = read_file(path)
-    text = content.removeprefix(b"\xef\xbb\xbf")
-    if text.startswith(b"tree"):
-        return Saved("lightgbm", text.replace(b"\r\n", b"\n"), is_trusted=False)
-    if b'"tree_info"' in text[:100_000] and b'"learner"' not in text and text.startswith(b"{"):
-        raise ModelError(f"{path} comes from dump_model, which rounds. Save it with save_model.")
-    if _XGBOOST_DUMP.match(text):
-        raise ModelError(
-            f"{path} is a dump, from XGBoost's dump_model, which leaves out the objective and the "
-            'base score. Save the model with save_model("model.json").'
-        )
-    if xgboost_binary.is_binary(content) or text.startswith((b"{", b"CONFIG-offset:")):
-        file = xgboost_releases.restated(text)
-        return Saved(
-            "xgboost", file.content, is_trusted=False, classes=file.classes, missing=file.missing
-        )
-    if text.startswith(b"CBM1"):
-        catboost = import_extra("catboost", extra="catboost")
-        try:
-            return from_object(catboost.CatBoostClassifier().load_model(blob=content))
-        except catboost.CatBoostError as error:
-            raise ModelError(f"{path} is not a whole CatBoost classifier: {error}") from error
-    loaded = unpickle(content, path)
-    return replace(from_object(loaded.thing), sklearn_version=loaded.sklearn_version)
 
 
 def from_object(thing: Any) -> Saved:
