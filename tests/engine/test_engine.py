@@ -1,6 +1,5 @@
 """The engine against LightGBM's and XGBoost's own answers, on generated models and hostile rows."""
 
-import platform
 from dataclasses import replace
 
 import lightgbm
@@ -9,17 +8,13 @@ import pytest
 import xgboost
 from numpy.testing import assert_allclose, assert_array_equal
 
+from tests.engine.forests import TARGETS, by_feature
 from truerate.engine import Engine
-from truerate.engine.jit import Target
 from truerate.errors import ModelError
 from truerate.model.formats.lightgbm import read_lightgbm
 from truerate.model.formats.xgboost import read_xgboost
 from truerate.threads import map_in_order
 
-HOST = Target.host()
-TARGETS = {"host": HOST, "generic": Target("generic", "", 16)}
-if platform.machine() == "x86_64" and HOST.has_avx2:
-    TARGETS["avx2"] = Target("haswell", "+avx2", 32)
 N_FEATURES, CATEGORICAL = 6, [4, 5]
 
 
@@ -111,10 +106,6 @@ def xgboost_case(seed):
         return booster.predict(matrix(rows_for_shap), pred_contribs=True)
 
     return forest.forest, rows, margins.reshape(len(rows), -1).T, contributions
-
-
-def by_feature(rows):
-    return dict(enumerate(rows.T))
 
 
 @pytest.mark.parametrize("seed", range(24))

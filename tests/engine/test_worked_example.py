@@ -75,7 +75,7 @@ def test_each_cut_has_a_mask_of_the_rows_above_it(after):
 
 def test_each_split_is_a_move_into_a_new_slot(after):
     assert (after.tables.moves[1:3] // WORDS).tolist() == [[0, 3, 5], [1, 4, NO_ROWS]]
-    assert after.tables.values[:3].tolist() == [10, 20, 30]
+    assert after.tables.values[0, :3].tolist() == [10, 20, 30]
 
 
 def test_each_row_ends_in_the_slot_of_its_leaf(after):

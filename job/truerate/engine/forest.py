@@ -24,19 +24,21 @@ class Forest:
     of codes. NaN has a direction of its own. In full:
 
         goes_right = nan_right[node] if isnan(x) else sum(x > cut for cut in its_cuts) % 2 == 1
+
+    A leaf may hold several values. Its tree then adds `value[leaf, k]` to `outputs[tree] + k`.
     """
 
     n_features: int
     base: NDArray[np.floating[Any]]  # each output's first margin, in the precision of the sums
     roots: Ints  # by tree, in the order of summing
-    outputs: Ints  # by tree: the margin that it adds to
+    outputs: Ints  # by tree: the first margin that it adds to
     left: Ints  # by node, as are the rest; -1 at a leaf
     right: Ints
     feature: Ints
     nan_right: NDArray[np.bool_]
     n_cuts: Ints
     cuts: Floats  # all nodes' cuts, end to end
-    value: Floats  # what a leaf adds
+    value: Floats  # what a leaf adds: by node, or nodes by `width`
     cover: Floats  # the weight of the training rows that came here
     gain: Floats
 
@@ -45,8 +47,10 @@ class Forest:
         n = len(self.left)
         if n > MAX_NODES:
             raise ModelError(f"The model has {n:,} nodes; the limit is {MAX_NODES:,}.")
-        by_node = self.right, self.feature, self.nan_right, self.n_cuts, self.value, self.cover
-        _require(all(a.shape == (n,) for a in (*by_node, self.gain)), "its arrays differ in length")
+        by_node = self.right, self.feature, self.nan_right, self.n_cuts, self.cover, self.gain
+        _require(all(a.shape == (n,) for a in by_node), "its arrays differ in length")
+        _require(self.value.shape in ((n,), (n, self.width)), "its arrays differ in length")
+        _require(self.width > 0, "its leaves have no values")
         _require(self.roots.shape == self.outputs.shape, "its trees are miscounted")
         _require(self.base.dtype in (np.float32, np.float64), "its margins are not floats")
         splits = self.left >= 0
@@ -54,13 +58,24 @@ class Forest:
         _require(_within(entered, n), "a child is outside its tree")
         _require(np.bincount(entered, minlength=1).max() <= 1, "a node has two parents")
         _require(_within(self.feature[splits], self.n_features), "a split has an unknown feature")
-        _require(_within(self.outputs, len(self.base)), "a tree has an unknown class")
+        n_starts = len(self.base) - self.width + 1  # outputs at which a leaf's values can start
+        _require(_within(self.outputs, n_starts), "a tree has an unknown class")
         _require(_within(self.n_cuts, len(self.cuts) + 1), "its thresholds are miscounted")
         _require(self.n_cuts.sum() == len(self.cuts), "its thresholds are miscounted")
         _require(not np.isnan(self.cuts).any(), "a threshold is not a number")
         finite = np.isfinite(self.value[self.leaves]).all() and np.isfinite(self.base).all()
         _require(finite, "a leaf value is not finite")
         _require(np.isfinite(self.cover).all(), "a node's weight is not finite")
+
+    @property
+    def width(self) -> int:
+        """The number of values at each leaf."""
+        return int(self.value.shape[1]) if self.value.ndim == 2 else 1
+
+    @property
+    def vectors(self) -> Floats:
+        """`value` as nodes by `width`, whichever shape it was given in."""
+        return self.value.reshape(len(self.left), self.width)
 
     @cached_property
     def levels(self) -> list[Ints]:

@@ -70,7 +70,7 @@ from truerate.engine.symbolic import Array, Code, Value
 class Tree(Row[Field]):
     first_slot: Field  # in `moves` and `values`
     n_slots: Field  # padded to whole groups
-    output: Field  # the margin that it adds to
+    output: Field  # the first margin that it adds to
 
 
 class Move(Row[Field]):
@@ -88,7 +88,9 @@ class TreeTables(Arguments[Integer, Memory]):
     n_trees: Integer
     trees: Annotated[Memory, np.int64]  # a `Tree` for each
     moves: Annotated[Memory, np.int32]  # a `Move` for each slot of each tree
-    values: Annotated[Memory, np.floating]  # by slot: its leaf's value
+    width: Integer  # values at each leaf
+    n_stored: Integer  # slots of all trees, with their padding
+    values: Annotated[Memory, np.floating]  # `width` by `n_stored`: each slot's leaf's values
     value_bytes: Annotated[Memory, np.uint8]  # the same values, `as_shuffle_tables`
 
 
@@ -131,14 +133,16 @@ def plan_margins(forest: Forest, masks: MaskPlan) -> MarginsPlan:
     moves[first_slot[paged] + 1] = Move(source=0, cut_mask=ALL_ROWS, nan_mask=NO_ROWS).as_list()
     moves *= WORDS
 
-    values = np.zeros(n_total, forest.base.dtype)
-    values[first_slot[tree[leaves]] + slot[leaves]] = forest.value[leaves]
+    values = np.zeros((forest.width, n_total), forest.base.dtype)
+    values[:, first_slot[tree[leaves]] + slot[leaves]] = forest.vectors[leaves].T
     trees = Tree(first_slot=first_slot, n_slots=n_slots, output=forest.outputs)
     return MarginsPlan(
         tables=TreeTables(
             n_trees=len(forest.roots),
             trees=trees.table(np.int64),
             moves=moves,
+            width=forest.width,
+            n_stored=int(n_total),
             values=values,
             value_bytes=as_shuffle_tables(values),
         ),
@@ -197,7 +201,9 @@ def _write_kernel(code: Code, args: MarginsArguments[Value, Array]) -> None:
                 slots = fill_slots(tree, masks)
                 for leaf, rows_in_slot in enumerate(slots):
                     for row in rows_in_slot:
-                        margins[tree.output, start + row] += values[tree.first_slot + leaf]
+                        for k in range(width):
+                            value = values[k, tree.first_slot + leaf]
+                            margins[tree.output + k, start + row] += value
 
     Each row gets its leaves in the library's own order and precision, and so the same bits.
     """
@@ -213,10 +219,12 @@ def _write_kernel(code: Code, args: MarginsArguments[Value, Array]) -> None:
             tree = Tree[Value].read(tables.trees, index)
             moves = tables.moves + tree.first_slot * Move.width()
             _fill_slots(code, moves, tree.n_slots, masks, slots)
-            margins = args.margins + (tree.output * args.padded_rows + start)
             with code.loop(0, tree.n_slots, PAGE) as page:  # the page's first slot
                 find_leaves(code, slots + page * WORDS, (tree.n_slots - page).at_most(PAGE), leaves)
-                _add_page(code, tables, tree, page, leaves, live, margins)
+                with code.loop(0, tables.width) as k:
+                    margins = args.margins + ((tree.output + k) * args.padded_rows + start)
+                    first_value = k * tables.n_stored + tree.first_slot + page
+                    _add_page(code, tables, tree, first_value, leaves, live, margins)
 
 
 def _fill_slots(code: Code, moves: Array, n_slots: Value, masks: Array, slots: Array) -> None:
@@ -236,7 +244,7 @@ def _add_page(
     code: Code,
     tables: TreeTables[Value, Array],
     tree: Tree[Value],
-    page: Value,
+    first_value: Value,
     leaves: Array,
     live: Value,
     margins: Array,
@@ -246,8 +254,8 @@ def _add_page(
     for n_tables in TABLE_COUNTS if code.has_avx2 else ():
         capacity = n_tables * TABLE
         with code.when((tree.n_slots > handled) & (tree.n_slots < capacity + 1)):
-            value_bytes = tables.value_bytes + tree.first_slot * margins.dtype.itemsize
+            value_bytes = tables.value_bytes + first_value * margins.dtype.itemsize
             add_leaves_by_shuffles(code, value_bytes, n_tables, leaves, live, margins)
         handled = capacity
     with code.when(tree.n_slots > handled):
-        add_leaves(code, tables.values + (tree.first_slot + page), leaves, live, margins)
+        add_leaves(code, tables.values + first_value, leaves, live, margins)

@@ -101,6 +101,8 @@ def _visit(
     masks, passing = args.masking.masks, args.passing
     visit = Visit[Value].read(args.tables.visits, index)
     weights = Weights[Value].read(args.tables.weights, index)
+    node_values = args.tables.values + walk.first_value
+    left_value, right_value = node_values[visit.left], node_values[visit.right]
     passed = read_mask(passing, visit.anchor_place)
     goes_right = read_mask(masks, visit.cut_mask) ^ read_mask(masks, visit.nan_mask)
     passing[visit.left_place * WORDS] = passed & (goes_right ^ -1)
@@ -123,7 +125,7 @@ def _visit(
             right=right,
         )
         with code.when(visit.is_up < 1):
-            split.multiply_down()
+            split.multiply_down(left_value, right_value)
         with code.when(visit.is_up > 0):
             split.sum_up(args.values + (start * args.n_features + visit.feature * BLOCK))
 
@@ -149,7 +151,7 @@ class _Split(Record):
     left: Array
     right: Array
 
-    def multiply_down(self) -> None:
+    def multiply_down(self, left_value: Value, right_value: Value) -> None:
         """Give each child `product * f(after) / f(before)`, times its value if it is a leaf."""
         weights, t = self.weights, self.point.t
         before = self._factor(weights.z)
@@ -161,8 +163,8 @@ class _Split(Record):
             failed_earlier = fraction * value  # z' (1 - t) / (z (1 - t)) is the fraction
             return [self._splat(factor) for factor in (enters, fails, failed_earlier)]
 
-        enters_left, fails_left, failed_left = cases(weights.left_fraction, weights.left_value)
-        enters_right, fails_right, failed_right = cases(weights.right_fraction, weights.right_value)
+        enters_left, fails_left, failed_left = cases(weights.left_fraction, left_value)
+        enters_right, fails_right, failed_right = cases(weights.right_fraction, right_value)
 
         def body(at: Value, lanes: int, passed: Value, goes_right: Value) -> None:
             product = self.own.vector(at, lanes)

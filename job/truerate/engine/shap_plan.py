@@ -21,12 +21,13 @@ from truerate.engine.mask_plan import BLOCK, MaskPlan
 
 
 class Walk(Row[Field]):
-    """One tree's spans of `visits` and of `points`."""
+    """One tree's spans of `visits` and of `points`, and where its `values` for one output start."""
 
     first_visit: Field
     n_visits: Field
     first_point: Field
     n_points: Field
+    first_value: Field
 
 
 class Visit(Row[Field]):
@@ -37,6 +38,8 @@ class Visit(Row[Field]):
     left_place: Field  # the right child has the next
     anchor_place: Field
     feature: Field
+    left: Field  # the children's nodes
+    right: Field
 
 
 class Weights(Row[Field]):
@@ -44,9 +47,7 @@ class Weights(Row[Field]):
 
     z: Field  # of the split's feature, before this split
     left_fraction: Field  # of the split's cover, which goes to this child
-    left_value: Field  # the child's value if it is a leaf, and otherwise 1
     right_fraction: Field
-    right_value: Field
 
 
 class Point(Row[Field]):
@@ -62,6 +63,7 @@ class WalkTables(Arguments[Integer, Memory]):
     visits: Annotated[Memory, np.int32]  # a `Visit` for each
     weights: Annotated[Memory, np.float64]  # `Weights` for each visit
     points: Annotated[Memory, np.float64]  # a `Point` for each
+    values: Annotated[Memory, np.float64]  # `Forest.width` by nodes: a leaf's value, or else 1
 
 
 class ShapPlan(Record):
@@ -89,7 +91,6 @@ def plan_shap(forest: Forest, masks: MaskPlan) -> ShapPlan:
     np.maximum.at(n_points, forest.tree[leaves], (n_distinct[leaves] + 1) // 2)
     points, first_point = _quadrature(n_points)
 
-    value = np.where(forest.left < 0, forest.value, 1.0)
     visit = Visit[NDArray[Any]](
         is_up=np.zeros_like(splits),
         cut_mask=masks.cut_mask[splits],
@@ -98,13 +99,11 @@ def plan_shap(forest: Forest, masks: MaskPlan) -> ShapPlan:
         left_place=place[left],
         anchor_place=place[anchor[splits]],
         feature=forest.feature[splits],
+        left=left,
+        right=right,
     )
     weights_by_split = Weights(
-        z=z[anchor[splits]],
-        left_fraction=fraction[left],
-        left_value=value[left],
-        right_fraction=fraction[right],
-        right_value=value[right],
+        z=z[anchor[splits]], left_fraction=fraction[left], right_fraction=fraction[right]
     ).table(np.float64)
     down, up, n_visits = _order_visits(forest)
     visits = np.empty((2 * len(splits), Visit.width()), np.int32)
@@ -113,26 +112,44 @@ def plan_shap(forest: Forest, masks: MaskPlan) -> ShapPlan:
         visit.is_up[:] = is_up
         visits[turn], weights[turn] = visit.table(np.int32), weights_by_split
 
-    walks = Walk(
-        first_visit=down[forest.roots],
-        n_visits=n_visits,
-        first_point=first_point,
-        n_points=n_points,
-    ).table(np.int64)
-    by_output = (walks[forest.outputs == output] for output in range(len(forest.base)))
-    mean_by_output = np.bincount(
-        forest.outputs[forest.tree[leaves]], (reach * forest.value)[leaves], len(forest.base)
-    )
+    values = np.ones((forest.width, len(parent)))
+    values[:, leaves] = forest.vectors[leaves].T
+    tables = []
+    for output in range(len(forest.base)):
+        k = output - forest.outputs  # by tree: which of a leaf's values goes to this output
+        walks = Walk(
+            first_visit=down[forest.roots],
+            n_visits=n_visits,
+            first_point=first_point,
+            n_points=n_points,
+            first_value=k * len(parent),
+        ).table(np.int64)[(k >= 0) & (k < forest.width)]
+        tables.append(
+            WalkTables(
+                n_trees=len(walks),
+                walks=walks,
+                visits=visits,
+                weights=weights,
+                points=points,
+                values=values,
+            )
+        )
     n_places = 2 * len(forest.levels) + 1
     return ShapPlan(
-        tables=[
-            WalkTables(n_trees=len(own), walks=own, visits=visits, weights=weights, points=points)
-            for own in by_output
-        ],
-        expected=forest.base + mean_by_output,
+        tables=tables,
+        expected=forest.base + _mean_by_output(forest, reach),
         n_places=n_places,
         n_products=n_places * int(n_points.max(initial=1)) * BLOCK,
     )
+
+
+def _mean_by_output(forest: Forest, reach: Floats) -> Floats:
+    """Return what the trees add to each output, on average over the training weight."""
+    leaves, mean = forest.leaves, np.zeros(len(forest.base))
+    first_output = forest.outputs[forest.tree[leaves]]
+    for k, value in enumerate(forest.vectors.T):
+        mean += np.bincount(first_output + k, reach[leaves] * value[leaves], len(mean))
+    return mean
 
 
 def _descend(forest: Forest) -> tuple[Ints, Ints, Floats, Floats]:
