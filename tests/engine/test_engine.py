@@ -1,6 +1,7 @@
 """The engine against LightGBM's and XGBoost's own answers, on generated models and hostile rows."""
 
 from dataclasses import replace
+from itertools import product
 
 import lightgbm
 import numpy as np
@@ -9,7 +10,7 @@ import xgboost
 from numpy.testing import assert_allclose, assert_array_equal
 
 from tests.engine.forests import TARGETS, by_feature
-from truerate.engine import Engine
+from truerate.engine import Engine, crowns
 from truerate.errors import ModelError
 from truerate.model.formats.lightgbm import read_lightgbm
 from truerate.model.formats.xgboost import read_xgboost
@@ -110,12 +111,14 @@ def xgboost_case(seed):
 
 @pytest.mark.parametrize("seed", range(24))
 @pytest.mark.parametrize("case", [lightgbm_case, xgboost_case])
-def test_margins_equal_the_librarys_bit_for_bit_on_every_code_path(case, seed):
+def test_margins_equal_the_librarys_bit_for_bit_on_every_code_path(case, seed, monkeypatch):
     forest, rows, expected, _ = case(seed)
+    monkeypatch.setattr(crowns, "CROWN_LEAVES", [1, 4, 12, 40, 256][seed % 5])
 
-    for name, target in TARGETS.items():
-        margins, _ = Engine(forest, target=target).margins(by_feature(rows), len(rows))
-        assert_array_equal(margins, expected, err_msg=name)
+    for (name, target), method in product(TARGETS.items(), ["masks", "walk"]):
+        engine = Engine(forest, target=target, method=method)
+        margins, _ = engine.margins(by_feature(rows), len(rows))
+        assert_array_equal(margins, expected, err_msg=f"{name}, {method}")
 
 
 @pytest.mark.parametrize("seed", range(12))

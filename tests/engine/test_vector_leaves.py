@@ -22,7 +22,8 @@ def test_each_of_a_leafs_values_goes_to_its_own_output(width, dtype):
     expected = plain_margins(forest, rows)
 
     for name, target in TARGETS.items():
-        margins, _ = Engine(forest, target=target).margins(by_feature(rows), len(rows))
+        engine = Engine(forest, target=target, method="masks")
+        margins, _ = engine.margins(by_feature(rows), len(rows))
         assert_array_equal(margins, expected, err_msg=name)
 
 

@@ -7,6 +7,8 @@ those tables, and is the same for every model. Read the modules in this order:
     margins            a worked example, then how rows find their leaves
     mask_plan, masks   the step before: feature values to bit masks
     leaves             the step after: bit masks to leaf numbers, and their values' sums
+    crowns             large trees: which splits are left to the masks, and when that pays
+    walk_plan, walk    the kernel that walks the rest
     shap_plan, shap    SHAP values, from the same masks
     runner             `Engine`, which plans, checks the columns and calls the kernels
     symbolic, jit      the language of the kernels; their arguments and compilation

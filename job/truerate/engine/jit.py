@@ -6,6 +6,7 @@ symbolic `Value`s and `Array`s.
 """
 
 import ctypes
+import math
 import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -18,7 +19,7 @@ from llvmlite import binding as llvm
 from llvmlite import ir
 from numpy.typing import DTypeLike, NDArray
 
-from truerate.engine.symbolic import INT64, POINTER, Array, Code, Value
+from truerate.engine.symbolic import CACHE_LINE, INT64, POINTER, Array, Code, Value
 from truerate.errors import SettingsError
 
 Field = TypeVar("Field")  # a number or a whole column in a planner, a `Value` in a kernel
@@ -76,6 +77,10 @@ class Row(Record, Generic[Field]):
     def width(cls) -> int:
         return len(cls.__annotations__)
 
+    @classmethod
+    def column_of(cls, name: str) -> int:
+        return list(cls.__annotations__).index(name)
+
     def as_list(self) -> list[Field]:
         return [getattr(self, name) for name in type(self).__annotations__]
 
@@ -101,6 +106,14 @@ class Arguments(Record, Generic[Integer, Memory]):
     - `Annotated[Memory, dtype]`, an array, where `np.floating` means the kernel's `precision`;
     - further `Arguments`, whose fields are passed in its place.
     """
+
+
+def aligned(dtype: DTypeLike, *shape: int) -> NDArray[Any]:
+    """Return an empty array that starts on a cache line, so that no vector straddles two."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    memory = np.empty(size + CACHE_LINE, np.uint8)
+    skipped = -memory.ctypes.data % CACHE_LINE
+    return memory[skipped : skipped + size].view(dtype).reshape(shape)
 
 
 def _parameters(arguments: type[Record], prefix: str = "") -> Iterator[tuple[str, Any]]:

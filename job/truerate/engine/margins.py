@@ -20,7 +20,7 @@ An example, which `tests/engine/test_worked_example.py` runs. The tree has the c
        mask 4: x > 3                              0    0    1    0    0
        mask 5: is NaN                             0    0    0    1    0
 
-    2. Slots (`_fill_slots`). The rows that go right are a cut's mask XOR the NaN mask, or XOR
+    2. Slots (`fill_slots`). The rows that go right are a cut's mask XOR the NaN mask, or XOR
        mask 0 if NaN goes left. So the first split moves the rows in mask 3 ^ mask 5 from slot 0
        to slot 1, and the second those in mask 4 ^ mask 0 from slot 1 to slot 2.
        slot 0: value 10                           1    0    0    0    0
@@ -106,6 +106,8 @@ class MarginsArguments(Arguments[Integer, Memory]):
 class MarginsPlan(Record):
     tables: TreeTables[int, NDArray[Any]]
     most_slots: int  # in any one tree
+    first_slot: Ints  # by tree
+    slot: Ints  # by node, within its tree
 
 
 def plan_margins(forest: Forest, masks: MaskPlan) -> MarginsPlan:
@@ -147,6 +149,8 @@ def plan_margins(forest: Forest, masks: MaskPlan) -> MarginsPlan:
             value_bytes=as_shuffle_tables(values),
         ),
         most_slots=int(n_slots.max(initial=GROUP)),
+        first_slot=first_slot,
+        slot=slot,
     )
 
 
@@ -207,30 +211,27 @@ def _write_kernel(code: Code, args: MarginsArguments[Value, Array]) -> None:
 
     Each row gets its leaves in the library's own order and precision, and so the same bits.
     """
-    n_rows, masks = args.masking.n_rows, args.masking.masks
-    tables, slots = args.tables, args.slots
-    leaves = code.scratch(np.uint8, BLOCK)
+    n_rows, leaves = args.masking.n_rows, code.scratch(np.uint8, BLOCK)
     with code.loop(0, n_rows, BLOCK) as start:
         live = (n_rows - start).at_most(BLOCK)
         make_masks(code, args.masking, start, live)
-        count_rows(code, args.counting, masks)
+        count_rows(code, args.counting, args.masking.masks)
 
-        with code.loop(0, tables.n_trees) as index:
-            tree = Tree[Value].read(tables.trees, index)
-            moves = tables.moves + tree.first_slot * Move.width()
-            _fill_slots(code, moves, tree.n_slots, masks, slots)
+        with code.loop(0, args.tables.n_trees) as index:
+            tree = Tree[Value].read(args.tables.trees, index)
+            fill_slots(code, args, tree)
             with code.loop(0, tree.n_slots, PAGE) as page:  # the page's first slot
-                find_leaves(code, slots + page * WORDS, (tree.n_slots - page).at_most(PAGE), leaves)
-                with code.loop(0, tables.width) as k:
-                    margins = args.margins + ((tree.output + k) * args.padded_rows + start)
-                    first_value = k * tables.n_stored + tree.first_slot + page
-                    _add_page(code, tables, tree, first_value, leaves, live, margins)
+                n_slots = (tree.n_slots - page).at_most(PAGE)
+                find_leaves(code, args.slots + page * WORDS, n_slots, leaves)
+                add_page(code, args, tree, page, leaves, start, live)
 
 
-def _fill_slots(code: Code, moves: Array, n_slots: Value, masks: Array, slots: Array) -> None:
+def fill_slots(code: Code, args: MarginsArguments[Value, Array], tree: Tree[Value]) -> None:
     """Send the block down one tree, which leaves each row in exactly one slot."""
+    masks, slots = args.masking.masks, args.slots
+    moves = args.tables.moves + tree.first_slot * Move.width()
     slots[0] = read_mask(masks, ALL_ROWS)
-    with code.loop(1, n_slots) as slot:
+    with code.loop(1, tree.n_slots) as slot:
         move = Move[Value].read(moves, slot)
         rows = slots.vector(move.source, WORDS)
         goes_right = masks.vector(move.cut_mask, WORDS) ^ masks.vector(move.nan_mask, WORDS)
@@ -240,22 +241,26 @@ def _fill_slots(code: Code, moves: Array, n_slots: Value, masks: Array, slots: A
         slots[slot * WORDS] = moved
 
 
-def _add_page(
+def add_page(
     code: Code,
-    tables: TreeTables[Value, Array],
+    args: MarginsArguments[Value, Array],
     tree: Tree[Value],
-    first_value: Value,
+    page: Value | int,
     leaves: Array,
+    start: Value,
     live: Value,
-    margins: Array,
 ) -> None:
     """Add the leaves' values: by the fewest shuffle tables that hold the tree, or else by loads."""
-    handled = 0  # trees of up to this many slots took an earlier branch
-    for n_tables in TABLE_COUNTS if code.has_avx2 else ():
-        capacity = n_tables * TABLE
-        with code.when((tree.n_slots > handled) & (tree.n_slots < capacity + 1)):
-            value_bytes = tables.value_bytes + first_value * margins.dtype.itemsize
-            add_leaves_by_shuffles(code, value_bytes, n_tables, leaves, live, margins)
-        handled = capacity
-    with code.when(tree.n_slots > handled):
-        add_leaves(code, tables.values + first_value, leaves, live, margins)
+    tables = args.tables
+    with code.loop(0, tables.width) as k:
+        margins = args.margins + ((tree.output + k) * args.padded_rows + start)
+        first_value = k * tables.n_stored + tree.first_slot + page
+        handled = 0  # trees of up to this many slots took an earlier branch
+        for n_tables in TABLE_COUNTS if code.has_avx2 else ():
+            capacity = n_tables * TABLE
+            with code.when((tree.n_slots > handled) & (tree.n_slots < capacity + 1)):
+                value_bytes = tables.value_bytes + first_value * margins.dtype.itemsize
+                add_leaves_by_shuffles(code, value_bytes, n_tables, leaves, live, margins)
+            handled = capacity
+        with code.when(tree.n_slots > handled):
+            add_leaves(code, tables.values + first_value, leaves, live, margins)

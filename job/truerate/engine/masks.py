@@ -83,7 +83,7 @@ def make_masks(code: Code, args: MaskArguments[Value, Array], start: Value, live
     with code.loop(0, args.n_inputs) as index:
         feature = Input[Value].read(tables.inputs, index)
         first_mask, nan_mask = feature.first_mask, feature.nan_mask
-        _read_column(code, Source[Value].read(args.sources, index), start, live, values)
+        read_column(code, Source[Value].read(args.sources, index), start, live, values)
         _find_cells(code, Grid[Value].read(tables.grids, index), live, values, cells=ranks)
 
         # Each cell is replaced with its lowest rank, while the next column comes into the cache.
@@ -118,7 +118,7 @@ def count_rows(code: Code, args: CountArguments[Value, Array], masks: Array) -> 
             args.counts[entry] += words[word].count_bits()
 
 
-def _read_column(
+def read_column(
     code: Code, source: Source[Value], start: Value, live: Value, values: Array
 ) -> None:
     """Copy a block of a float32 or float64 column, with any stride, into float64 `values`."""

@@ -13,7 +13,7 @@ A `Value` never changes. What a loop carries from one turn to the next lives in 
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -100,6 +100,18 @@ class Value:
     def is_number(self) -> Value:
         return self._compare("ord", self)
 
+    def either_is_nan(self, other: Value) -> Value:
+        return Value(self.builder, self.builder.fcmp_unordered("uno", self.raw, other.raw))
+
+    def is_below_or_nan(self, other: Value) -> Value:
+        """Return `not self >= other`, which x86 has in its carry flag after a comparison."""
+        return Value(self.builder, self.builder.fcmp_unordered("<", self.raw, other.raw))
+
+    def as_bits(self) -> Value:
+        """Return a vector of conditions as one integer, with a bit for each lane."""
+        bits = self.builder.bitcast(self.raw, ir.IntType(self.raw.type.count))
+        return Value(self.builder, bits).to(np.int64)
+
     def choose(self, yes: Value, no: Operand) -> Value:
         """Return `yes` where this condition holds, else `no`."""
         return Value(self.builder, self.builder.select(self.raw, yes.raw, yes.like(no).raw))
@@ -140,6 +152,14 @@ class Value:
         return Value(
             self.builder, self.builder.shuffle_vector(self.raw, (second or self).raw, picks)
         )
+
+    def pick(self, order: Value) -> Value:
+        """Like `shuffle`, by lanes known only at run time. With AVX2 it is one instruction."""
+        builder, picked = self.builder, self.raw
+        for lane in map(_INT32, range(self.raw.type.count)):
+            one = builder.extract_element(self.raw, builder.extract_element(order.raw, lane))
+            picked = builder.insert_element(picked, one, lane)
+        return Value(builder, picked)
 
     def look_up(self, indexes: Value) -> Value:
         """AVX2's lookup of 32 bytes in two tables of 16. An index with its top bit set gives 0."""
@@ -191,6 +211,11 @@ class Array:
         """Store a number, or a vector from `index` on."""
         self.builder.store(value.to(self.dtype).raw, (self + index).pointer, align=1)
 
+    def signed(self, index: Value | int) -> Value:
+        """Read an integer that may be negative."""
+        value = self._load(index, _scalar_type(self.dtype))
+        return Value(self.builder, self.builder.sext(value.raw, INT64))
+
     def _load(self, index: Value | int, type_: Any) -> Value:
         return Value(self.builder, self.builder.load((self + index).pointer, typ=type_, align=1))
 
@@ -232,6 +257,10 @@ class Code:
     def constant(self, number: float, dtype: DTypeLike = np.int64) -> Value:
         return Value(self.builder, _scalar_type(dtype)(np.array(number, dtype).item()))
 
+    def lane_numbers(self, lanes: int) -> Value:
+        """Return `range(lanes)` as a vector of int32."""
+        return Value(self.builder, ir.VectorType(_INT32, lanes)(list(range(lanes))))
+
     def scratch(self, dtype: DTypeLike, size: int) -> Array:
         """Reserve memory on the stack. It stays in registers if only constants index it."""
         slot = self._entry.alloca(ir.ArrayType(_scalar_type(dtype), size))
@@ -242,7 +271,7 @@ class Code:
         return Array(self.builder, self.builder.inttoptr(address.raw, POINTER), dtype)
 
     @contextmanager
-    def loop(self, start: Value | int, stop: Value | int, step: int = 1) -> Iterator[Value]:
+    def loop(self, start: Value | int, stop: Value | int, step: Value | int = 1) -> Iterator[Value]:
         """Run the body for each of `range(start, stop, step)`."""
         builder, first = self.builder, self.constant(0).like(start)
         with self.when(first < stop):
@@ -256,6 +285,15 @@ class Code:
             index.raw.add_incoming(following.raw, builder.block)
             builder.cbranch((following < stop).raw, body, after)
             builder.position_at_end(after)
+
+    @contextmanager
+    def loop_while(self, condition: Callable[[], Value]) -> Iterator[None]:
+        test = self.builder.append_basic_block()
+        self.builder.branch(test)
+        self.builder.position_at_end(test)
+        with self.when(condition()):
+            yield
+            self.builder.branch(test)
 
     @contextmanager
     def when(self, condition: Value) -> Iterator[None]:
