@@ -32,6 +32,7 @@ def large():
 def test_any_forest_gets_the_margins_of_a_plain_walk(seed, monkeypatch):
     rng = np.random.default_rng(seed)
     monkeypatch.setattr(crowns, "CROWN_LEAVES", [1, 2, 17, 64, 256][seed % 5])
+    monkeypatch.setattr(crowns, "LEAST_REACH", 0.01 * (seed % 4 == 1))
     monkeypatch.setattr(walk_plan, "TILE_ROWS", [512, 1024][seed // 2 % 2])
     monkeypatch.setattr(walk_plan, "PLANNED", 100)
     forest = random_forest(
@@ -130,13 +131,16 @@ def test_a_column_that_only_the_walk_reads_is_checked_too(large, monkeypatch):
         Engine(forest, method="walk").margins(by_feature(rows[:10]), 11)
 
 
-def test_a_crown_holds_the_splits_with_the_most_cover():
+@pytest.mark.parametrize("least_reach", [0, 0.05])
+def test_a_crown_holds_the_splits_with_the_most_cover(least_reach, monkeypatch):
     forest = random_forest(np.random.default_rng(0), [1000])
+    monkeypatch.setattr(crowns, "LEAST_REACH", least_reach)
 
     below = crowns.cut_crowns(forest).below
 
     by_cover = forest.splits[np.argsort(-forest.cover[forest.splits])]
-    assert set(below) == set(by_cover[crowns.CROWN_LEAVES - 1 :])
+    n_reached = np.sum(forest.cover[by_cover] >= least_reach * forest.cover[0])
+    assert set(below) == set(by_cover[min(n_reached, crowns.CROWN_LEAVES - 1) :])
 
 
 @pytest.mark.parametrize(("n_leaves", "method"), [(31, "masks"), (256, "masks"), (4000, "walk")])

@@ -17,7 +17,8 @@ from truerate.engine.jit import Record
 from truerate.engine.leaves import PAGE
 
 # All of these affect speed only.
-CROWN_LEAVES = 256  # from 1 to `PAGE`, so that a leaf number is one byte
+CROWN_LEAVES = 256  # at most. It cannot exceed `PAGE`, as a leaf number is one byte.
+LEAST_REACH = 0.003  # the share of rows for which a split is worth masks: about SLOT_NS / STEP_NS
 # Nanoseconds a row, estimated for one core with AVX-512.
 SLOT_NS = 0.003  # to take the masks through one split
 ADD_NS = 0.25  # to add one value from one page of slots
@@ -47,7 +48,7 @@ def walk_is_cheaper(forest: Forest, crowns: Crowns) -> bool:
 
 def cut_crowns(forest: Forest) -> Crowns:
     reach = _reach(forest)
-    in_crown = _most_reached(forest, reach, min(CROWN_LEAVES, PAGE) - 1)
+    in_crown = _most_reached(forest, reach)
     splits = np.flatnonzero(in_crown)
     nodes = np.sort(np.concatenate([forest.roots, forest.left[splits], forest.right[splits]]))
     is_split = in_crown[nodes]
@@ -89,22 +90,16 @@ def _reach(forest: Forest) -> Floats:
     return reach
 
 
-def _most_reached(forest: Forest, reach: Floats, n_splits: int) -> NDArray[np.bool_]:
-    """Return, by node, whether it is among its tree's `n_splits` splits of the greatest reach.
+def _most_reached(forest: Forest, reach: Floats) -> NDArray[np.bool_]:
+    """Return, by node, whether it is one of the splits that make up its tree's crown.
 
     No child has more reach than its parent, and ties go to the parent. So the chosen splits hang
     together, and are those that growing the crown greedily from the root would take.
     """
-    tree = forest.tree[forest.splits]
-    splits = forest.splits[np.argsort(tree, kind="stable")]  # parents stay before children
-    counts = np.bincount(tree)
-    ends, is_large = np.cumsum(counts), counts > n_splits
+    splits = forest.splits[reach[forest.splits] >= LEAST_REACH]
+    splits = splits[np.lexsort((-reach[splits], forest.tree[splits]))]  # a stable sort
+    tree = forest.tree[splits]
+    rank = np.arange(len(splits)) - np.searchsorted(tree, tree)  # within the tree
     chosen = np.zeros(len(forest.left), bool)
-    chosen[splits] = True
-    for end, count in zip(ends[is_large], counts[is_large], strict=True):
-        own = splits[end - count : end]
-        chosen[own] = False
-        # Only the splits near the top need sorting.
-        own = own[reach[own] >= -np.partition(-reach[own], n_splits)[n_splits]]
-        chosen[own[np.argsort(-reach[own], kind="stable")[:n_splits]]] = True
+    chosen[splits[rank < min(CROWN_LEAVES, PAGE) - 1]] = True
     return chosen

@@ -160,7 +160,8 @@ def _list_stubs(
         rows[0] = rows.vector(0, LANES) + LANES
 
     walking.clear()
-    _each_vector(code, live, list_slots)
+    with code.when(((is_stub < 0) | (is_stub > 0)).as_bits() > 0):  # a small tree may have none
+        _each_vector(code, live, list_slots)
     _pad(code, walking)
     stubs = tables.stubs + tree.first_slot
     with code.loop(0, walking.length, STEPPED) as first:
