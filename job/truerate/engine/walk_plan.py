@@ -26,13 +26,15 @@ from truerate.engine.mask_plan import BLOCK
 from truerate.errors import ModelError
 
 LANES = 8  # rows that are sorted into lists at once: the int32 in an AVX2 register
+# Rows between a tile's columns, which would otherwise share their cache sets. The kernel's lists
+# need `LANES` of them too.
+TILE_PADDING = 64
 
 # These affect speed only.
 TILE_ROWS = 4096  # that walk a tree together. More share its cache misses, but must fit the cache.
 TILE_BYTES = 4 << 20  # Many features or trees get fewer rows, down to a block, to stay within this.
-TILE_PADDING = 64  # rows between a tile's columns, which would otherwise share their cache sets
 STEP_WORDS = 8  # A step needs 6. With 8, none straddles two cache lines.
-PLANNED = 1 << 16  # splits that are laid out at once, which bounds the planner's memory
+PLANNED = 1 << 14  # nodes that are laid out at once, which bounds the planner's memory
 
 
 class Step(Row[Field]):
@@ -100,39 +102,50 @@ def _lay_out(
 
     Nodes keep the library's order, in which those of a tree lie together.
     """
+    end_cut = np.cumsum(forest.n_cuts)[below]
     is_below = np.zeros(len(forest.left), bool)
     is_below[forest.left[below]] = is_below[forest.right[below]] = True
-    leaves = np.flatnonzero(is_below & (forest.left < 0))
+    leaves = np.flatnonzero(is_below & (forest.left < 0)).astype(np.int32)
     leaf_words = forest.width * forest.base.itemsize // 4
     n_leaf_words = -(-len(leaves) * leaf_words // STEP_WORDS) * STEP_WORDS
-    n_steps = forest.n_cuts[below].clip(min=1)
-    n_words = n_leaf_words + int(n_steps.sum()) * STEP_WORDS
+    n_words = n_leaf_words + int(_count_steps(forest, below).sum()) * STEP_WORDS
     if max(n_words, column.max(initial=0)) > np.iinfo(np.int32).max:
         raise ModelError("The model's trees would take more than 8 GiB. Train smaller ones.")
 
-    words = aligned(np.int32, n_words)
-    values = words[: len(leaves) * leaf_words].view(forest.base.dtype).reshape(-1, forest.width)
-    steps = words[n_leaf_words:].reshape(-1, STEP_WORDS)
-    for start in range(0, len(leaves), PLANNED):
-        values[start : start + PLANNED] = forest.vectors[leaves[start : start + PLANNED]]
     position = np.zeros(len(forest.left), np.int32)
     position[leaves] = np.arange(len(leaves)) * leaf_words - n_leaf_words
-    first_step = np.cumsum(n_steps) - n_steps
-    position[below] = (first_step + _top_bit(n_steps) - 1) * STEP_WORDS  # where a search starts
+    position[below] = _search_starts(_count_steps(forest, below)) * STEP_WORDS
 
-    end_cut = np.cumsum(forest.n_cuts)
-    for start in range(0, len(below), PLANNED):
-        first = int(first_step[start])
-        table = _steps(forest, below[start : start + PLANNED], first, end_cut, position, column)
+    words = aligned(np.int32, n_words)
+    values = words[: len(leaves) * leaf_words].view(forest.base.dtype).reshape(-1, forest.width)
+    for part in _parts(len(leaves)):
+        values[part] = forest.vectors[leaves[part]]
+    steps, first = words[n_leaf_words:].reshape(-1, STEP_WORDS), 0
+    for part in _parts(len(below)):
+        table = _steps(forest, below[part], end_cut[part], first, position, column)
         steps[first : first + len(table), : Step.width()] = table
+        first += len(table)
     return words, n_leaf_words, position
+
+
+def _parts(n: int) -> list[slice]:
+    return [slice(start, start + PLANNED) for start in range(0, n, PLANNED)]
+
+
+def _count_steps(forest: Forest, splits: Ints) -> Ints:
+    return forest.n_cuts[splits].clip(min=1)
+
+
+def _search_starts(n_steps: Ints) -> Ints:
+    """Return the step at which each split is entered, when their steps lie end to end."""
+    return np.cumsum(n_steps) - n_steps + _top_bit(n_steps) - 1
 
 
 def _steps(
     forest: Forest,
     splits: Ints,
-    first_step: int,
     end_cut: Ints,
+    first_step: int,
     position: NDArray[np.int32],
     column: Ints,
 ) -> NDArray[np.int32]:
@@ -147,13 +160,13 @@ def _steps(
            1     3       5    (6)
         (0) (1)(2) (3) (4) (5)
     """
-    n_steps = forest.n_cuts[splits].clip(min=1)
+    n_steps = _count_steps(forest, splits)
     split, count = np.repeat(splits, n_steps), np.repeat(n_steps, n_steps)
     index = np.arange(len(split))
     number = index + 1 - np.repeat(np.cumsum(n_steps) - n_steps, n_steps)
     cut: Floats = np.full(len(split), np.inf)  # no number is above this, as if there were no cut
     has_cut = forest.n_cuts[split] > 0
-    cut[has_cut] = forest.cuts[(end_cut[split] - count + number - 1)[has_cut]]
+    cut[has_cut] = forest.cuts[(np.repeat(end_cut, n_steps) - count + number - 1)[has_cut]]
     several = np.flatnonzero(count > 1)  # `Forest` does not prove that their cuts are sorted
     cut[several] = cut[several][np.lexsort((cut[several], split[several]))]
 
