@@ -11,7 +11,8 @@ those tables, and is the same for every model. Read the modules in this order:
     walk_plan, walk    the kernel that walks the rest
     shap_plan, shap    SHAP values, from the same masks
     runner             `Engine`, which plans, checks the columns and calls the kernels
-    symbolic, jit      the language of the kernels; their arguments and compilation
+    symbolic, values   the language of the kernels
+    jit                their arguments and compilation
 """
 
 from truerate.engine.forest import Forest
