@@ -1,30 +1,32 @@
 """Leaves of several values, against a plain walk and against a forest for each value."""
 
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from tests.engine.forests import TARGETS, by_feature, plain_margins, random_forest, random_rows
-from truerate.engine import Engine
+from truerate.engine import Engine, crowns
 from truerate.errors import ModelError
 
-SIZES = [1, 2, 16, 17, 40, 65, 256, 257, 600]  # on each side of every way to add a leaf
+SIZES = [1, 2, 16, 17, 40, 65, 128, 129, 256, 257, 600]  # on each side of every way to add a leaf
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("width", [1, 2, 7])
-def test_each_of_a_leafs_values_goes_to_its_own_output(width, dtype):
+def test_each_of_a_leafs_values_goes_to_its_own_output(width, dtype, monkeypatch):
     rng = np.random.default_rng(width)
     forest = random_forest(rng, SIZES, width=width, dtype=dtype)
     rows = random_rows(rng, forest, 600)
     expected = plain_margins(forest, rows)
+    monkeypatch.setattr(crowns, "LEAST_REACH", 0)
 
-    for name, target in TARGETS.items():
-        engine = Engine(forest, target=target, method="masks")
+    for (name, target), method in product(TARGETS.items(), ["masks", "walk"]):
+        engine = Engine(forest, target=target, method=method)
         margins, _ = engine.margins(by_feature(rows), len(rows))
-        assert_array_equal(margins, expected, err_msg=name)
+        assert_array_equal(margins, expected, err_msg=f"{name}, {method}")
 
 
 def test_shap_values_are_the_sums_of_those_of_a_forest_for_each_value():

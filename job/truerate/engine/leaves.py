@@ -23,6 +23,8 @@ HALF_REGISTER = 16  # bytes; AVX2 shuffles within each half of a register
 # The shuffles are written out for trees of this many tables. Their cost grows with the tables and
 # that of single loads does not, so larger trees take single loads.
 TABLE_COUNTS = 1, 2, 4
+PERMUTED = 16  # float32 in an AVX-512 register
+PERMUTED_SLOTS = 128, PAGE  # the sizes of tree that permutes are written out for
 
 
 def find_leaves(code: Code, slots: Array, n_slots: Value, leaves: Array) -> None:
@@ -87,6 +89,28 @@ def add_leaves(code: Code, values: Array, leaves: Array, live: Value, margins: A
         totals, found = margins + row, leaves + row
         for offset in range(0, unrolled, lanes):
             totals[offset] = totals.vector(offset, lanes) + values.gather(found + offset, lanes)
+
+
+def add_leaves_by_permutes(
+    code: Code, values: Array, n_slots: int, leaves: Array, live: Value, margins: Array
+) -> None:
+    """Do what `add_leaves` does, with all of a tree's float32 values in AVX-512 registers.
+
+    A leaf number's low five bits pick a value from each pair of registers. Each higher bit then
+    halves those candidates.
+    """
+    registers = [values.vector(slot, PERMUTED) for slot in range(0, n_slots, PERMUTED)]
+    with code.loop(0, live, PERMUTED) as row:
+        found = leaves.vector(row, PERMUTED).to(np.int32)
+        candidates = [low.permute(high, found) for low, high in _pairs(registers)]
+        for bit in range(5, n_slots.bit_length() - 1):
+            has_bit = found & (1 << bit) > 0
+            candidates = [has_bit.choose(high, low) for low, high in _pairs(candidates)]
+        margins[row] = margins.vector(row, PERMUTED) + candidates[0]
+
+
+def _pairs(vectors: list[Value]) -> list[tuple[Value, Value]]:
+    return list(zip(vectors[::2], vectors[1::2], strict=True))
 
 
 def as_shuffle_tables(values: NDArray[np.floating[Any]]) -> NDArray[np.uint8]:

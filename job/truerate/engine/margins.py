@@ -55,9 +55,11 @@ from truerate.engine.jit import Arguments, Field, Integer, Kernel, Memory, Recor
 from truerate.engine.leaves import (
     GROUP,
     PAGE,
+    PERMUTED_SLOTS,
     TABLE,
     TABLE_COUNTS,
     add_leaves,
+    add_leaves_by_permutes,
     add_leaves_by_shuffles,
     as_shuffle_tables,
     find_leaves,
@@ -123,7 +125,7 @@ def plan_margins(forest: Forest, masks: MaskPlan) -> MarginsPlan:
     n_slots = _round_up(last_slot + 1, GROUP)
     n_stored = _round_up(n_slots, TABLE)  # so that each tree starts a shuffle table
     first_slot = np.cumsum(n_stored) - n_stored
-    n_total = n_stored.sum() + max(TABLE_COUNTS) * TABLE  # shuffles may read beyond the last tree
+    n_total = n_stored.sum() + PAGE  # shuffles and permutes may read beyond the last tree
 
     # A slot that is padding, or is kept empty, has a move of zeros: it takes `NO_ROWS`.
     moves = np.zeros((n_total, Move.width()), np.int32)
@@ -249,9 +251,15 @@ def add_page(
     leaves: Array,
     start: Value,
     live: Value,
+    *,
+    permute: bool = False,
 ) -> None:
-    """Add the leaves' values: by the fewest shuffle tables that hold the tree, or else by loads."""
+    """Add the leaves' values: by the fewest shuffle tables that hold the tree, or else by loads.
+
+    `permute` writes out a further way for float32, which a small model need not wait to compile.
+    """
     tables = args.tables
+    permute = permute and code.vector_bytes == 64 and args.margins.dtype == np.float32
     with code.loop(0, tables.width) as k:
         margins = args.margins + ((tree.output + k) * args.padded_rows + start)
         first_value = k * tables.n_stored + tree.first_slot + page
@@ -262,5 +270,10 @@ def add_page(
                 value_bytes = tables.value_bytes + first_value * margins.dtype.itemsize
                 add_leaves_by_shuffles(code, value_bytes, n_tables, leaves, live, margins)
             handled = capacity
+        values = tables.values + first_value
+        for capacity in PERMUTED_SLOTS if permute else ():
+            with code.when((tree.n_slots > handled) & (tree.n_slots < capacity + 1)):
+                add_leaves_by_permutes(code, values, capacity, leaves, live, margins)
+            handled = capacity
         with code.when(tree.n_slots > handled):
-            add_leaves(code, tables.values + first_value, leaves, live, margins)
+            add_leaves(code, values, leaves, live, margins)

@@ -149,6 +149,11 @@ class Value:
         """AVX2's lookup of 32 bytes in two tables of 16. An index with its top bit set gives 0."""
         return call(self.builder, "llvm.x86.avx2.pshuf.b", self.raw.type, self.raw, indexes.raw)
 
+    def permute(self, second: Value, indexes: Value) -> Value:
+        """AVX-512's lookup of 16 float32 in two vectors, by the low five bits of each index."""
+        name = "llvm.x86.avx512.vpermi2var.ps.512"
+        return call(self.builder, name, self.raw.type, self.raw, indexes.raw, second.raw)
+
     def add_saturating(self, other: int) -> Value:
         """Add to unsigned lanes, which stop at their largest value."""
         name = f"llvm.uadd.sat.v{self.raw.type.count}{self.raw.type.element}"

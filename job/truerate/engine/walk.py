@@ -27,9 +27,10 @@ from truerate.engine.masks import Source, count_rows, make_masks, read_column
 from truerate.engine.symbolic import Array, Code, Value
 from truerate.engine.walk_plan import LANES, Step, StepTables
 
-# These two affect speed only.
+# These affect speed only.
 STEPPED = 4  # rows in one turn of a pass: 1, 2, 4 or `LANES`
 PREFETCH = True  # whether a row's next step is fetched ahead
+PERMUTE = True  # whether a large crown's float32 values are looked up in AVX-512 registers
 
 N_LISTS = 4  # the positions and the rows of two `_List`s
 
@@ -103,7 +104,7 @@ def _write_kernel(code: Code, args: WalkArguments[Value, Array]) -> None:
         with code.loop(0, crowns.tables.n_trees) as index:
             tree = Tree[Value].read(crowns.tables.trees, index)
             leaves = args.leaves + index * tables.stride
-            add_page(code, crowns, tree, 0, leaves, start, live)
+            add_page(code, crowns, tree, 0, leaves, start, live, permute=PERMUTE)
 
             _list_stubs(code, tables, index, tree, leaves, live, walking)
             arrived.clear()
