@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from truerate.bundle.details import Details
+from truerate.calibration.links import Padded
 from truerate.monitoring.figures import Figures, overall_rows, with_column
 from truerate.monitoring.labels import Published
 from truerate.project import Project
@@ -109,10 +110,16 @@ def _narrowed(joined: str, details: Details) -> str:
 def _raw_probabilities(details: Details) -> list[str]:
     """Return SQL for each output's probability before calibration. exp(700) is still finite."""
     margins = [quote(name) for name in details.classes.columns("margin")]
-    if details.link.startswith("logistic"):
-        return [f"1 / (1 + exp(least(-{margin}, 700)))" for margin in margins]
-    weights = [f"exp(least({margin}, 700))" for margin in margins]
-    return [f"{weight} / ({' + '.join(weights)})" for weight in weights]
+    link = details.link
+    if len(margins) == 1 or link == "logistic":
+        shares = [f"1 / (1 + exp(least(-{margin}, 700)))" for margin in margins]
+    else:
+        weights = [f"exp(least({margin}, 700))" for margin in margins]
+        shares = [f"{weight} / ({' + '.join(weights)})" for weight in weights]
+    if not isinstance(link, Padded):
+        return shares
+    padded_total = 1 + len(details.classes) * link.padding
+    return [f"greatest({share} * {padded_total} - {link.padding}, 0)" for share in shares]
 
 
 def _as_rows_of(table: str, found: pa.Table, constants: dict[str, str]) -> pa.Table:
