@@ -10,6 +10,7 @@ import numpy as np
 from truerate.arrays import Floats
 from truerate.calibration.links import (
     Link,
+    all_classes,
     log_probabilities,
     log_sigmoid,
     margins_of,
@@ -57,6 +58,23 @@ class Temperature:
         if len(margins) == 1:
             return sigmoid(margins / self.temperature)
         return softmax(log_probabilities(margins, link) / self.temperature)
+
+
+@dataclass(frozen=True)
+class Tempered:
+    """softmax(power * log p), scikit-learn's temperature for a model that gives it no margins.
+
+    To keep the logarithm finite, its releases either add a little to p or clip it.
+    """
+
+    power: float
+    added: float
+    clipped_at: float
+    method: Literal["temperature"] = "temperature"
+
+    def __call__(self, margins: Floats, link: Link) -> Floats:
+        p = all_classes(probabilities(margins, link)).clip(self.clipped_at, 1 - self.clipped_at)
+        return softmax(self.power * np.log(p + self.added))[-len(margins) :]
 
 
 @dataclass(frozen=True)
@@ -171,7 +189,7 @@ class Shifted:
         return weighted / (weighted + (1 - before) if len(before) == 1 else total(weighted))
 
 
-Calibrator = Uncalibrated | Beta | Temperature | Matrix | Curves | Mirrored | Shifted
+Calibrator = Uncalibrated | Beta | Temperature | Tempered | Matrix | Curves | Mirrored | Shifted
 
 
 def on_scale(margins: Floats, link: Link, scale: Scale) -> Floats:
