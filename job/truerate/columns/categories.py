@@ -44,8 +44,8 @@ class Vocabulary:
                 return self._numbers.get(int(value) if value.isdigit() else float(value), UNSEEN)
         return self._codes.get(float(value) if isinstance(value, Decimal) else str(value), UNSEEN)
 
-    def codes(self, values: Values) -> tuple[Column, int]:
-        """Return the codes, with NaN for missing and unseen values, and how many were unseen."""
+    def codes(self, values: Values, *, unseen_code: float = np.nan) -> tuple[Column, int]:
+        """Return the codes, with NaN for missing values, and how many were unseen."""
         array = as_arrow(values)
         if pa.types.is_nested(array.type):
             raise ValueError(f"its type is {array.type}")
@@ -63,7 +63,7 @@ class Vocabulary:
         if UNSEEN not in table:
             return codes, 0
         unseen = codes == UNSEEN
-        codes[unseen] = np.nan
+        codes[unseen] = unseen_code
         return codes, int(np.count_nonzero(unseen))
 
 

@@ -1,20 +1,24 @@
 """The feature contract: which columns a model needs, and reading them from a batch."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import Literal, Protocol, Self
 
 import numpy as np
+import pyarrow as pa
 
-from truerate.arrays import Column
-from truerate.columns.categories import Vocabulary
+from truerate.arrays import Column, Ints
+from truerate.columns.categories import UNSEEN, Vocabulary
 from truerate.columns.names import ColumnNames
 from truerate.columns.values import Values, as_arrow, is_number, is_text, numbers
 from truerate.errors import DataError, listing
 from truerate.settings import Level
 
 MAX_FEATURES = 20_000
+
+# `level` is for categories that are numbers or booleans, and `instant` has a time zone.
+Form = Literal["text", "level", "int64", "float64", "float32", "date", "timestamp", "instant"]
 
 
 class Batch(Protocol):
@@ -38,23 +42,47 @@ class Feature:
     - `number`: it is read as a float.
     - `category`: each value is looked up among `levels`, and its position there is its code.
     - `codes`: the user numbered the categories, so the column holds the codes themselves.
-    - `any`: the column goes to a pickled estimator unchanged. Any `levels` serve only drift.
+    - `any`: the model's own library reads the column, so a value need not be among any `levels`.
     """
 
     name: str
     kind: Literal["number", "category", "codes", "any"] = "number"
     levels: tuple[Level, ...] = ()
+    keeps_unseen: bool = False  # an unseen category has the code `UNSEEN`, and is not missing
+    takes_null: bool = True  # if not, the model has no answer for a missing value
+    form: Form | None = None  # for `any`: the type that the estimator was fitted on, if known
+    null_is_none: bool = False  # for `any`: the estimator learnt NULL as None, and not as NaN
 
     @cached_property
     def _vocabulary(self) -> Vocabulary:
         return Vocabulary(self.levels)
 
+    def level_like(self, value: object) -> Level | None:
+        """Return the level that a value matches, in the level's own spelling."""
+        code = self._vocabulary.code(value)
+        return self.levels[int(code)] if code >= 0 else None
+
     def read(self, values: Values) -> tuple[Column, int]:
         """Return the numbers that the engine compares, and how many categories were unseen."""
+        column, n_unseen = self._read(values)
+        if not self.takes_null and np.isnan(column).any():
+            if n_unseen and not self.keeps_unseen:
+                raise ValueError(
+                    "it has categories that the model never saw, and has no answer for; turn "
+                    f"them into one of {listing(self.levels, 4)}"
+                )
+            raise ValueError(
+                "it has NULLs, for which the model has no answer; fill them with coalesce, as "
+                "they were filled for training"
+            )
+        return column, n_unseen
+
+    def _read(self, values: Values) -> tuple[Column, int]:
         if self.kind == "number":
             return numbers(values), 0
         if self.kind == "category" or self.levels:
-            return self._vocabulary.codes(values)
+            unseen_code = UNSEEN if self.keeps_unseen else np.nan
+            return self._vocabulary.codes(values, unseen_code=unseen_code)
         array = as_arrow(values)
         if self.kind == "any" and not is_number(array.type):  # only its NULLs can be counted
             return np.where(array.is_null().to_numpy(zero_copy_only=False), np.nan, 0.0), 0
@@ -74,10 +102,20 @@ class Inputs:
     positions: dict[int, int]  # of the features among the batch's columns
     columns: dict[int, Column]
     unseen: dict[int, int]
+    rows: Ints | None = None  # those of the batch that are meant, if not all
 
     @property
     def n_rows(self) -> int:
-        return self.batch.num_rows
+        return self.batch.num_rows if self.rows is None else len(self.rows)
+
+    def values(self, feature: int) -> pa.Array:
+        """Return a feature's values as they came."""
+        array = as_arrow(self.batch.column(self.positions[feature]))
+        return array if self.rows is None else array.take(self.rows)
+
+    def take(self, rows: Ints) -> Self:
+        """Return these rows of the batch."""
+        return replace(self, columns={i: x[rows] for i, x in self.columns.items()}, rows=rows)
 
 
 class Contract:

@@ -78,6 +78,8 @@ def measure_drift(bundle: Bundle, tally: Tally) -> list[Drift]:
     reference, n, rows = bundle.manifest.reference, tally.n_rows, []
     for index, counts in bundle.model.histograms(np.asarray(tally.features)).items():
         name, unseen = bundle.features[index].name, tally.unseen[index]
+        if bundle.features[index].keeps_unseen:  # from the lowest bin to that of missing values
+            counts[[0, -1]] += -unseen, unseen
         index_ = psi(counts, np.array(reference.features[name].counts)) if reference else None
         rows.append(Drift(name, (int(counts[-1]) - unseen) / n, unseen / n, index_))
     for output, name in enumerate(bundle.classes.columns("margin")):

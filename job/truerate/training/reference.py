@@ -11,6 +11,7 @@ from truerate.bundle.manifest import Histogram, Reference
 from truerate.calibration.calibrators import Numbers
 from truerate.calibration.links import outcomes
 from truerate.calibration.metrics import count_into
+from truerate.columns.categories import UNSEEN
 from truerate.columns.features import Feature, Inputs
 from truerate.training.labelled import Times
 
@@ -20,7 +21,9 @@ SKETCH_ROWS = 64
 
 
 def histogram(values: Column, feature: Feature | None = None) -> Histogram:
-    """Cut at the deciles, or between a few levels."""
+    """Cut at the deciles, or between a few levels. Unseen categories count as missing."""
+    if feature and feature.keeps_unseen:
+        values = np.where(values == UNSEEN, np.nan, values)
     finite = values[np.isfinite(values)].astype(np.float64)
     if feature and 0 < len(feature.levels) <= MOST_LEVELS:
         edges = np.arange(len(feature.levels) - 1) + 0.5
