@@ -14,6 +14,7 @@ from truerate.bundle.store import MANIFEST, Store
 from truerate.columns.features import Batch
 from truerate.explaining.reasons import reason_columns
 from truerate.machine import usable_cpus
+from truerate.model.interface import Explained
 from truerate.settings import Level, Settings
 from truerate.threads import map_in_order
 
@@ -52,17 +53,14 @@ class Model:
     def shap(self, data: Any, *, columns: Sequence[str] | None = None) -> dict[str, pl.DataFrame]:
         """Return, by class, a value for each row and feature. Two classes give the positive one.
 
-        A row's values and the class's entry in `base_margins` sum to its margin.
+        A row's values and the class's entry in `base_margins` sum to what `shap_sums_to` names.
         """
         bundle, names = self._bundle, self._bundle.classes.output_names
         explainer = bundle.model.explainer()
 
         def explain(chunk: Batch) -> list[Any]:
             inputs = bundle.contract.read(chunk)
-            return [
-                explainer.contributions(inputs.columns, inputs.n_rows, output)
-                for output in range(len(names))
-            ]
+            return [explainer.contributions(inputs, output) for output in range(len(names))]
 
         by_output = zip(*self._map(explain, as_batch(data, columns), 4096), strict=True)
         return {
@@ -73,7 +71,12 @@ class Model:
     @property
     def base_margins(self) -> dict[str, float]:
         names = self._bundle.classes.output_names
-        return dict(zip(names, self._bundle.model.explainer().base_margins.tolist(), strict=True))
+        return dict(zip(names, self._bundle.model.explainer().bases.tolist(), strict=True))
+
+    @property
+    def shap_sums_to(self) -> Explained:
+        """`margin`; a forest's own `probability`; or the `mean_margin` of several folds."""
+        return self._bundle.model.explainer().sums_to
 
     def _map(
         self, function: Callable[[Batch], Result], batch: Batch, most: int = 32_768

@@ -99,10 +99,16 @@ def explanation(result: list[Importance] | RowExplanation) -> None:
         for table in importance_tables(result, 20):
             print_table(table)
         return
+    total = result.base_margin + sum(each.shap for each in result.contributions)
+    explained = {
+        "margin": f"a margin of {result.margin:.3f}",
+        "probability": f"the model's own probability of {total:.3f}",
+        "mean_margin": f"a mean margin of {total:.3f} among its folds",
+    }
     say(
         f"On {result.score_date}, {result.model_version} assigned {result.predicted_class}. Class "
-        f"{result.explained_class} had probability {result.probability:.2%}, from a margin of "
-        f"{result.margin:.3f}: a base of {result.base_margin:.3f}, plus these."
+        f"{result.explained_class} had probability {result.probability:.2%}, from "
+        f"{explained[result.sums_to]}: a base of {result.base_margin:.3f}, plus these."
     )
     records(result.contributions[:20])
 

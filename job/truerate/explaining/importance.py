@@ -13,19 +13,19 @@ from truerate.columns.features import Inputs
 class Importance:
     feature: str
     class_name: str | None  # None for all classes together
-    splits: int
-    gain: float  # summed over the splits
+    splits: int | None  # None for a linear model, and for CatBoost
+    gain: float | None  # summed over the splits
     mean_abs_shap: float | None  # None without rows to take it over
 
 
 def importances(bundle: Bundle, inputs: Inputs | None) -> list[Importance]:
     """Return every feature's importance overall and then for each class, greatest first."""
     explainer, names = bundle.model.explainer(), bundle.classes.output_names
-    splits, gains = explainer.splits_and_gains()
-    sizes = np.zeros(splits.shape)
+    sizes = np.zeros((len(names), len(bundle.features)))
+    splits, gains = (known := explainer.splits_and_gains()) or (sizes.astype(int), sizes.copy())
     if inputs:
         for output in range(len(names)):
-            contributions = explainer.contributions(inputs.columns, inputs.n_rows, output)
+            contributions = explainer.contributions(inputs, output)
             sizes[output] = np.abs(contributions).mean(axis=1)
 
     def ranked(name: str | None, n_splits: Ints, gain: Floats, size: Floats) -> list[Importance]:
@@ -33,8 +33,8 @@ def importances(bundle: Bundle, inputs: Inputs | None) -> list[Importance]:
             Importance(
                 feature=bundle.features[i].name,
                 class_name=name,
-                splits=int(n_splits[i]),
-                gain=float(gain[i]),
+                splits=int(n_splits[i]) if known else None,
+                gain=float(gain[i]) if known else None,
                 mean_abs_shap=float(size[i]) if inputs else None,
             )
             for i in np.lexsort((-gain, -size))

@@ -29,8 +29,7 @@ def reason_columns(bundle: Bundle, prediction: Prediction, n_reasons: int) -> di
     for output in np.unique(outputs).tolist():
         alike = np.flatnonzero(outputs == output)
         for rows in np.split(alike, range(step, len(alike), step)):
-            columns = {index: column[rows] for index, column in inputs.columns.items()}
-            by_row = explainer.contributions(columns, len(rows), output)[used].T.copy(order="C")
+            by_row = explainer.contributions(inputs.take(rows), output)[used].T.copy(order="C")
             for rank in range(n_known):  # for a few ranks, quicker than sorting
                 best = np.arange(len(rows)), by_row.argmax(axis=1)
                 features[rank, rows], pushes[rank, rows] = best[1], by_row[best]

@@ -12,6 +12,7 @@ from truerate.columns.features import Inputs
 from truerate.columns.keys import key_columns
 from truerate.errors import DataError, NoRows, SettingsError
 from truerate.explaining.reasons import explained_outputs
+from truerate.model.interface import Explained
 from truerate.project import Project
 from truerate.warehouse.queries.query import Query
 from truerate.warehouse.queries.rows import Rows
@@ -30,7 +31,7 @@ class Contribution:
 
 @dataclass(frozen=True)
 class RowExplanation:
-    """`base_margin` and the contributions sum to `margin`, which the calibrator then maps."""
+    """`base_margin` and the contributions sum to what `sums_to` names, which is mostly `margin`."""
 
     score_date: date
     model_version: str
@@ -40,6 +41,7 @@ class RowExplanation:
     margin: float
     base_margin: float
     contributions: list[Contribution]  # largest first
+    sums_to: Explained
 
 
 def _features(rows: Rows, rest: str) -> pa.Table:
@@ -96,7 +98,7 @@ def explain_scored_row(project: Project, values: Sequence[str], day: date) -> Ro
         )
     explainer, inputs = bundle.model.explainer(), prediction.inputs
     index, positions = int(explained_outputs(bundle, prediction)[0]), inputs.positions
-    shap = explainer.contributions(inputs.columns, inputs.n_rows, index)[:, 0]
+    shap = explainer.contributions(inputs, index)[:, 0]
     return RowExplanation(
         day,
         bundle.version,
@@ -104,7 +106,7 @@ def explain_scored_row(project: Project, values: Sequence[str], day: date) -> Ro
         bundle.classes.output_names[index],
         stored[bundle.classes.columns("probability")[index]],
         stored[margins[index]],
-        float(explainer.base_margins[index]),
+        float(explainer.bases[index]),
         [
             Contribution(
                 bundle.features[i].name, table.column(positions[i])[0].as_py(), float(shap[i])
@@ -112,4 +114,5 @@ def explain_scored_row(project: Project, values: Sequence[str], day: date) -> Ro
             for i in np.argsort(-np.abs(shap)).tolist()
             if i in positions
         ],
+        explainer.sums_to,
     )

@@ -1,14 +1,13 @@
 """Trees on the engine."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Self
+from typing import Final, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from truerate.arrays import Column, Floats, Ints
+from truerate.arrays import Floats, Ints
 from truerate.columns.features import Inputs
 from truerate.engine import Engine, Forest
 from truerate.model.interface import Edges
@@ -24,6 +23,7 @@ class ForestModel:
 
     scored_by = "engine"
     fallback_reason = None
+    sums_to: Final = "margin"
 
     @cached_property
     def _engine(self) -> Engine:
@@ -47,13 +47,11 @@ class ForestModel:
         return self
 
     @property
-    def base_margins(self) -> Floats:
+    def bases(self) -> Floats:
         return self._engine.expected_margins * self.scale
 
-    def contributions(
-        self, columns: Mapping[int, Column], n_rows: int, output: int
-    ) -> NDArray[np.float32]:
-        values = self._engine.shap(columns, n_rows, output)
+    def contributions(self, inputs: Inputs, output: int) -> NDArray[np.float32]:
+        values = self._engine.shap(inputs.columns, inputs.n_rows, output)
         return values if self.scale == 1 else values * np.float32(self.scale)
 
     def splits_and_gains(self) -> tuple[Ints, Floats]:
@@ -64,4 +62,5 @@ class ForestModel:
         )
         counts = np.bincount(cell, minlength=np.prod(shape))
         gains = np.bincount(cell, forest.gain[splits], minlength=np.prod(shape))
-        return counts.reshape(shape), gains.reshape(shape).astype(np.float64)
+        first_output = np.arange(shape[0]) // forest.width * forest.width  # of each one's trees
+        return counts.reshape(shape)[first_output], gains.reshape(shape)[first_output].astype(float)

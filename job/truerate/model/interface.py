@@ -1,8 +1,7 @@
 """What every kind of model offers.
 
-A kind may be anything that can turn named columns into margins: a forest, a linear model, or an
-ensemble that averages its calibrated members and gives the log-odds of that. `forest.py` leaves the
-counting of drift bins to the engine, and `library.py` shows how to count them without it.
+A kind may be anything that can turn named columns into margins. `forest.py` leaves the counting of
+drift bins to the engine, and the others count them with `bins.py`.
 """
 
 from collections.abc import Mapping
@@ -12,12 +11,15 @@ from typing import Literal, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from truerate.arrays import Column, Floats, Ints
+from truerate.arrays import Floats, Ints
+from truerate.calibration.calibrators import Numbers
 from truerate.calibration.links import Link
 from truerate.columns.features import Inputs
 
-ModelFormat = Literal["lightgbm", "xgboost", "pickle"]
-ModelFile = Literal["model.txt", "model.json", "model.ubj", "model.pkl"]
+ModelFormat = Literal["lightgbm", "xgboost", "catboost", "folded", "pickle"]
+ModelFile = Literal["model.txt", "model.json", "model.ubj", "model.cbm", "model.npz", "model.pkl"]
+# A forest's own probability, before any calibrator; and the mean of several folds' own margins.
+Explained = Literal["margin", "probability", "mean_margin"]
 Edges = Mapping[int, Floats]  # by feature: where its drift histogram is cut
 
 
@@ -34,6 +36,9 @@ class ModelInfo:
     is_classifier: bool = True  # if not, only a fitted calibrator gives its margins a meaning
     missing: float | None = None
     weighting: dict[str, float] = field(default_factory=dict)
+    fallback_reason: str = "it was imported as a pickle"  # why it is one, if it is
+    frame_columns: tuple[str, ...] = ()  # those that a pickle was fitted on, unused ones too
+    mean_terms: tuple[Numbers, ...] = ()  # of a linear model: what its contributions count from
 
     @property
     def id(self) -> str:
@@ -70,16 +75,18 @@ class Model(Protocol):
 
 
 class Explainer(Protocol):
-    """A row's contributions and the base margin sum to its margin."""
+    """Shapley values, with the model's own features as the players."""
 
     @property
-    def base_margins(self) -> Floats:
-        """By output, the margin when no feature is known."""
+    def sums_to(self) -> Explained:
+        """What a row's contributions and the base sum to."""
 
-    def contributions(
-        self, columns: Mapping[int, Column], n_rows: int, output: int
-    ) -> NDArray[np.float32]:
+    @property
+    def bases(self) -> Floats:
+        """By output, that sum when no feature is known."""
+
+    def contributions(self, inputs: Inputs, output: int) -> NDArray[np.float32]:
         """Return one output's, as features by rows."""
 
-    def splits_and_gains(self) -> tuple[Ints, Floats]:
-        """Return the number of splits and their summed gain, each as outputs by features."""
+    def splits_and_gains(self) -> tuple[Ints, Floats] | None:
+        """Return the number of splits and their summed gain, if known, as outputs by features."""

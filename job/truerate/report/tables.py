@@ -119,7 +119,7 @@ def importance_tables(importances: Sequence["Importance"], most: int) -> list[Ta
             "Feature importance" if name is None else f"Feature importance for class {name}",
             ("feature", "splits", "gain", "mean |SHAP|"),
             [
-                (i.feature, i.splits, round(i.gain), i.mean_abs_shap)
+                (i.feature, i.splits, i.gain and round(i.gain), i.mean_abs_shap)
                 for i in importances
                 if i.class_name == name
             ][:most],
