@@ -122,7 +122,7 @@ def test_any_change_to_a_bundle_is_refused(project, request):
 @pytest.mark.parametrize(
     ("edit", "cause"),
     [
-        (lambda m: m.update(format=2), "format 2.*Upgrade truerate"),
+        (lambda m: m.update(format=3), "format 3.*Upgrade truerate"),
         (lambda m: m["model"].update(scale=1.1), "answers here differ from those of lightgbm"),
         (lambda m: m["features"][2]["levels"].reverse(), "answers here differ"),
         (lambda m: m["features"].pop(), "does not fit its model"),

@@ -17,7 +17,7 @@ from truerate.errors import ModelError
 from truerate.model.interface import ModelInfo
 from truerate.settings import Level
 
-FORMAT = 1
+FORMAT = 2
 
 Span = tuple[date, date]
 

@@ -27,7 +27,8 @@ _TINY = float(np.float32(1e-35))
 _ZEROS = (float(np.nextafter(-_TINY, -1)), _TINY)  # LightGBM reads the values in (low, high] as 0
 
 
-def read_lightgbm(content: bytes) -> TreeModel:
+def read_lightgbm(content: bytes, *, for_sparse: bool = False) -> TreeModel:
+    """`for_sparse` reads it as it scores a sparse matrix, where no tiny value is taken for 0."""
     with reading("LightGBM"):
         body, footer = content.decode().split("\nend of trees\n")
         header, *trees = (_fields(block) for block in body.split("\nTree="))
@@ -52,7 +53,7 @@ def read_lightgbm(content: bytes) -> TreeModel:
             n_outputs,
             objective,
             _LINKS.get(objective),
-            None if linear else _forest(trees, len(names), n_outputs),
+            None if linear else _forest(trees, len(names), n_outputs, for_sparse),
             fallback_reason="it has linear trees" if linear else "",
             scale=scale / n_rounds if "average_output" in header else scale,
             categorical=frozenset(categorical),
@@ -88,7 +89,7 @@ def _value_range(described: str) -> tuple[float, float] | None:
     return min(values), max(values)
 
 
-def _forest(trees: list[Fields], n_features: int, n_outputs: int) -> Forest:
+def _forest(trees: list[Fields], n_features: int, n_outputs: int, for_sparse: bool) -> Forest:
     """Number the nodes with all trees' splits first, then all their leaves."""
     n_leaves = np.array([int(tree["num_leaves"]) for tree in trees], np.int64)
     n_splits = n_leaves - 1
@@ -120,7 +121,8 @@ def _forest(trees: list[Fields], n_features: int, n_outputs: int) -> Forest:
     is_set, missing = kind & _CATEGORICAL > 0, kind >> 2 & 3
     nan_right = np.where(missing == _NOTHING_MISSING, cut < 0, kind & _DEFAULT_LEFT == 0) & ~is_set
     special = {int(n): _set_cuts(trees[tree[n]], int(cut[n])) for n in np.flatnonzero(is_set)}
-    cut = np.where((cut > _ZEROS[0]) & (cut < _ZEROS[1]), np.where(cut < 0, *_ZEROS), cut)
+    if not for_sparse:
+        cut = np.where((cut > _ZEROS[0]) & (cut < _ZEROS[1]), np.where(cut < 0, *_ZEROS), cut)
     for node in np.flatnonzero((missing == _ZERO_MISSING) & ~is_set):
         special[int(node)] = with_missing(cut[node : node + 1], _ZEROS, bool(nan_right[node]))
     n_cuts, cuts = join_cuts(np.ones(len(cut), bool), cut, special)

@@ -67,6 +67,26 @@ def reading(library: str) -> Iterator[None]:
         ) from e
 
 
+def cut_below(threshold: NDArray[np.float32]) -> Floats:
+    """Return the largest float64 that rounds to a float32 below `threshold`.
+
+    XGBoost rounds a value to float32 and goes left if it is below the threshold. With this cut,
+    unrounded values go the same way.
+    """
+    below = np.nextafter(threshold, np.float32(-np.inf))
+    # As a neighbour, infinity stands where the next power of two would.
+    low, high = (np.clip(x.astype(np.float64), -(2.0**128), 2.0**128) for x in (below, threshold))
+    middle = (low + high) / 2
+    return np.where(middle.astype(np.float32) < threshold, middle, np.nextafter(middle, -np.inf))
+
+
+def cut_at(threshold: Floats) -> Floats:
+    """Return the largest float64 that rounds to a float32 of at most `threshold`."""
+    rounded = threshold.astype(np.float32)
+    above = np.where(rounded > threshold, rounded, np.nextafter(rounded, np.float32(np.inf)))
+    return np.where(np.isinf(threshold), threshold, cut_below(above))
+
+
 def with_missing(cuts: Floats, span: tuple[float, float], missing_right: bool) -> Floats:
     """Change a split's cuts so that the values in (low, high] go the way of missing ones."""
     low, high = span

@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 from pydantic_core import from_json
 
-from truerate.arrays import Floats, Ints
+from truerate.arrays import Ints
 from truerate.calibration.links import Link
 from truerate.engine import Forest
 from truerate.model.formats import ubjson
-from truerate.model.formats.trees import TreeModel, join_cuts, reading, with_missing
+from truerate.model.formats.trees import TreeModel, cut_below, join_cuts, reading, with_missing
 from truerate.settings import Level
 
 Json = dict[str, Any]
@@ -127,15 +127,15 @@ def _forest(
 
     left, nan_right = children("left_children"), ~column("default_left", bool)
     condition = column("split_conditions", np.float32)  # a threshold, or a leaf's value
-    cut, special = _cut_below(condition), {}
+    cut, special = cut_below(condition), {}
     for root, fields in zip(roots.tolist(), trees, strict=True):
         sets = (fields.get(f"categories_{key}", []) for key in ("nodes", "segments", "sizes"))
         for node, start, size in zip(*sets, strict=True):
             codes = np.array(fields["categories"][start : start + size], np.int64)
-            special[root + int(node)] = _cut_below(np.setxor1d(codes, codes + 1).astype(np.float32))
+            special[root + int(node)] = cut_below(np.setxor1d(codes, codes + 1).astype(np.float32))
     if missing is not None:
         stand_in = np.float32(missing)
-        low, high = _cut_below(np.array([stand_in, np.nextafter(stand_in, np.float32(np.inf))]))
+        low, high = cut_below(np.array([stand_in, np.nextafter(stand_in, np.float32(np.inf))]))
         for node in np.flatnonzero(left >= 0).tolist():
             cuts = special.get(node, cut[node : node + 1])
             special[node] = with_missing(cuts, (low, high), bool(nan_right[node]))
@@ -158,19 +158,6 @@ def _forest(
         cover=column("sum_hessian", np.float64),
         gain=column("loss_changes", np.float64),
     )
-
-
-def _cut_below(threshold: NDArray[np.float32]) -> Floats:
-    """Return the largest float64 that rounds to a float32 below `threshold`.
-
-    XGBoost rounds a value to float32 and goes left if it is below the threshold. With this cut,
-    unrounded values go the same way.
-    """
-    below = np.nextafter(threshold, np.float32(-np.inf))
-    # As a neighbour, infinity stands where the next power of two would.
-    low, high = (np.clip(x.astype(np.float64), -(2.0**128), 2.0**128) for x in (below, threshold))
-    middle = (low + high) / 2
-    return np.where(middle.astype(np.float32) < threshold, middle, np.nextafter(middle, -np.inf))
 
 
 def _base_margin(learner: Json, n_outputs: int) -> NDArray[np.float32]:
