@@ -12,11 +12,11 @@ import xgboost
 from numpy.testing import assert_allclose
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
-from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
 from sklearn.isotonic import IsotonicRegression
 from sklearn.linear_model import LogisticRegression
+from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
@@ -103,9 +103,7 @@ def test_calibrated_classifier_cv_keeps_its_numbers(empty, make, method, n_class
 
     made = empty.adopt(model, method=None)
 
-    assert (made.fallback_reason is None) == (
-        hasattr(frozen, "decision_function") or method != "temperature"
-    )
+    assert made.fallback_reason is None
     tolerance = 1e-9 if make is lgbm else 1e-6  # XGBoost's probabilities are float32
     assert_allclose(night(empty, rows), model.predict_proba(rows[FEATURES]), atol=tolerance)
 
@@ -116,25 +114,9 @@ def encoded(model):
     return make_pipeline(columns, model)
 
 
-def catboost():
-    module = pytest.importorskip("catboost")
-    return module.CatBoostClassifier(
-        10, cat_features=["plan"], verbose=0, allow_writing_files=False
-    )
-
-
-@pytest.mark.filterwarnings("ignore:.*feature names")
 @pytest.mark.parametrize("n_classes", [2, 3])
 @pytest.mark.parametrize(
-    "make",
-    [
-        lambda: encoded(LogisticRegression()),
-        lambda: encoded(lgbm()),
-        lambda: CalibratedClassifierCV(lgbm(), cv=2),
-        lambda: HistGradientBoostingClassifier(max_iter=10),
-        lambda: lgbm(linear_tree=True),
-        catboost,
-    ],
+    "make", [lambda: encoded(KNeighborsClassifier()), lambda: lgbm(linear_tree=True)]
 )
 def test_other_models_are_scored_by_their_own_library_and_the_run_says_so(empty, make, n_classes):
     rows = customers(n_classes=n_classes)
@@ -151,7 +133,7 @@ def test_other_models_are_scored_by_their_own_library_and_the_run_says_so(empty,
 
 def test_the_command_scores_a_pickle_though_it_starts_without_pandas(project):
     rows = customers()
-    model = encoded(LogisticRegression()).fit(rows[FEATURES], rows.label)
+    model = encoded(KNeighborsClassifier()).fit(rows[FEATURES], rows.label)
     assert (
         project.cli("import", pickled(project, model), "--method", "none", "--promote").returncode
         == 0

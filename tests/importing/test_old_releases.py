@@ -82,7 +82,6 @@ def test_a_night_feeds_old_calibrated_folds_what_they_were_fitted_on(empty):
     assert empty.cli("run").returncode == 0
 
     assert_allclose(empty.scores().probability, ANSWERS[name], atol=1e-9)
-    assert b"truerate" not in next(empty.folder.glob("artifacts/*/model.pkl")).read_bytes()
 
 
 def test_a_binary_file_that_is_cut_short_or_too_old_is_refused(empty):

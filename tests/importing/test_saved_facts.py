@@ -32,7 +32,7 @@ from sklearn.svm import LinearSVC
 import truerate
 from tests.projects import FEATURES, PLANS, classifier, customers
 from truerate import DataError, ModelError, SettingsError
-from truerate.model.calibrated_members import load_pickle
+from truerate.model.libraries.calibrated_members import load_pickle
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*feature names")
 
@@ -361,7 +361,7 @@ def test_a_threshold_classifiers_threshold_becomes_the_rule(empty, kind, positiv
 
     assert scores(empty)["predicted_class"].to_list() == expected.tolist()
     assert made.rule == "threshold"
-    assert (made.fallback_reason is None) == (kind not in ("on margins", "in a pipeline"))
+    assert made.fallback_reason is None
 
 
 @pytest.mark.parametrize("kind", ["fixed", "fixed for the other class", "around a calibrator"])

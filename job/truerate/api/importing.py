@@ -13,7 +13,7 @@ from truerate.api.bundles import Made, calibrated_on, not_a_classifier, save
 from truerate.api.context import Config, settings_of
 from truerate.api.tables import as_rows
 from truerate.bundle.bundle import Bundle
-from truerate.calibration.calibrators import Scale, Uncalibrated
+from truerate.calibration.calibrators import Scale, Uncalibrated, method_name
 from truerate.calibration.decisions import Argmax, Threshold
 from truerate.columns.names import is_among
 from truerate.errors import SettingsError
@@ -22,6 +22,7 @@ from truerate.importing.expectation import checked_bundle
 from truerate.importing.facts.offsets import warn_of_offset
 from truerate.importing.facts.rounds import describe_rounds
 from truerate.importing.facts.thresholds import carried_over
+from truerate.importing.kinds.folded import describe_folding
 from truerate.importing.options import ImportOptions, Unsettled
 from truerate.importing.saved.files import read_saved
 from truerate.importing.saved.model import Saved
@@ -102,6 +103,8 @@ def import_model(
             f"probability of {rule.threshold:.4g} up."
         )
     notes += describe_rounds(saved, rounds)
+    if bundle.manifest.model.format == "folded":
+        notes.append(describe_folding(bundle, has_data=options.read_data is not None))
     return replace(save(bundle, settings, promote), notes=tuple(notes))
 
 
@@ -113,8 +116,8 @@ def _unchecked_bundle(saved: Saved, options: ImportOptions, *, keeps_calibrator:
         if keeps_calibrator or "calibrator_input" not in question.readings[0]:
             raise
         bundle = make_bundle(saved, replace(options, **question.readings[0]))
-        is_inside_pickle = bundle.manifest.model.format == "pickle" and saved.calibrator is None
-        if is_inside_pickle or bundle.manifest.decision != Argmax():  # so it still counts
+        is_inside_model = method_name(bundle.manifest.calibrator) == "none"
+        if is_inside_model or bundle.manifest.decision != Argmax():  # so it still counts
             raise
         return bundle
 
@@ -124,6 +127,8 @@ def _finished(
 ) -> Bundle:
     """Give an imported bundle the calibrator and the decision rule that were asked for."""
     manifest = imported.manifest
+    if method == "none" and manifest.model.format == "folded" and saved.calibrator is None:
+        method = None  # a pipeline's own probabilities are those of any calibrator in it
     if not manifest.model.is_classifier and (data is None or not method):
         raise not_a_classifier(f"is {saved.trees and saved.trees.objective}")
     if data is not None:

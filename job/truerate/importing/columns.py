@@ -1,8 +1,8 @@
 """A saved model's features and classes: from the model itself, and from the user's options."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 from truerate.columns.categories import as_level
 from truerate.columns.classes import Classes
@@ -14,21 +14,16 @@ from truerate.importing.saved.model import (
     Saved,
     from_object,
 )
-from truerate.importing.saved.wrappers import library_of, parts, unwrapped
+from truerate.importing.saved.wrappers import library_of, unwrapped
 from truerate.model.formats.trees import TreeModel
 from truerate.settings import Level
 
 _MADE_UP_NAME = re.compile(r"(Column_|f)?(\d+)")
 
 
-def find_features(saved: Saved, options: ImportOptions) -> tuple[Feature, ...]:
-    names = _names(saved, saved.trees, options)
-    if saved.trees:
-        return _tree_features(saved.trees, names, options)
-    return _pickle_features(saved, names, options)
-
-
-def _names(saved: Saved, trees: TreeModel | None, options: ImportOptions) -> tuple[str, ...]:
+def feature_names(saved: Saved, options: ImportOptions) -> tuple[str, ...]:
+    """Return the names of all the columns that the model was fitted on, in order."""
+    trees = saved.trees
     own = trees.names if trees else ()
     for attribute in ("feature_names_in_", "feature_names_"):
         own = own or tuple(map(str, getattr(saved.estimator, attribute, ())))
@@ -60,7 +55,7 @@ def _names(saved: Saved, trees: TreeModel | None, options: ImportOptions) -> tup
     return names if trees or not own else own
 
 
-def _tree_features(
+def tree_features(
     trees: TreeModel, names: tuple[str, ...], options: ImportOptions
 ) -> tuple[Feature, ...]:
     if strangers := options.levels.keys() - set(names):
@@ -83,38 +78,20 @@ def _tree_features(
     )
 
 
-def _pickle_features(
-    saved: Saved, names: tuple[str, ...], options: ImportOptions
-) -> tuple[Feature, ...]:
-    """Learn what can be learnt of a pickle's categories from the encoders and boosters in it."""
-    found: dict[str, Feature] = {}
-    for part in parts(saved.estimator):
-        if hasattr(part, "categories_"):
-            for name, levels in zip(getattr(part, "feature_names_in_", ()), part.categories_):  # noqa: B905
-                known = (
-                    as_level(level) for level in levels if level is not None and level == level
-                )
-                found.setdefault(name, Feature(name, "any", tuple(known)))
-        elif library_of(part) in ("lightgbm", "xgboost") and type(part).__name__ == "Booster":
-            for name, levels in _booster_levels(part, names, options).items():
-                found.setdefault(name, Feature(name, "category", levels))
-    found |= {name: Feature(name, "category", tuple(v)) for name, v in options.levels.items() if v}
-    return tuple(found.get(name, Feature(name, "any")) for name in names)
+def booster_levels(
+    trees: TreeModel, raw_names: Sequence[str | None], options: ImportOptions
+) -> dict[int, tuple[Level, ...]]:
+    """Return, by feature, the levels of the pandas categories of a booster inside another model.
 
-
-def _booster_levels(
-    booster: Any, names: tuple[str, ...], options: ImportOptions
-) -> dict[str, tuple[Level, ...]]:
-    """Return the levels that a booster inside a pickle holds for the pickle's own features."""
-    if not (trees := from_object(booster).trees):
-        return {}
-    by_stored_name = {name.replace(" ", "_"): name for name in names}
-    stored_names = (name.rpartition("__")[2].replace(" ", "_") for name in trees.names)
-    own_names = [by_stored_name.get(name, name) for name in stored_names]
-    # A column that a transformer made has no levels for the user to give.
-    told = {name: None for name in own_names if name not in names} | dict(options.levels)
-    levels = trees.levels or pair_levels(trees, own_names, replace(options, levels=told))
-    return {own_names[i]: known for i, known in levels.items() if own_names[i] in names}
+    `raw_names` has None for a feature that a step made, which has no levels for the user to give.
+    """
+    names = [raw or f"(made) {own}" for raw, own in zip(raw_names, trees.names, strict=True)]
+    given = {name: options.levels[name] for name in names if name in options.levels}
+    made = {name: None for name, raw in zip(names, raw_names, strict=True) if not raw}
+    stored = trees.levels or pair_levels(trees, names, replace(options, levels=made | given))
+    known = replace(trees, levels=stored, level_lists=())
+    features = tree_features(known, tuple(names), replace(options, levels=given))
+    return {i: feature.levels for i, feature in enumerate(features) if feature.kind == "category"}
 
 
 def find_classes(saved: Saved, options: ImportOptions) -> Classes:

@@ -1,20 +1,24 @@
 """Probe rows, made from a model's thresholds and levels, and its library's answers for them."""
 
-from collections.abc import Sequence
+import warnings
+from collections import deque
+from collections.abc import Callable, Sequence
 from importlib.metadata import PackageNotFoundError, version
 from typing import Any
 
 import numpy as np
 
-from truerate.arrays import Floats
+from truerate.arrays import Floats, Ints
 from truerate.columns.features import Feature
 from truerate.engine import Forest
 from truerate.errors import ModelError
-from truerate.model.library_calls import booster_scorer
+from truerate.model.libraries.calls import booster_scorer
 from truerate.settings import Level
 
 N_PROBES = 32
 LIBRARY_SECONDS = 120
+_ODD_GROUPS, _ODD_ROWS = 100, 4
+_MOST_ERRORS = 64
 
 
 def probe_matrix(features: Sequence[Feature], forest: Forest | None) -> Floats:
@@ -44,6 +48,56 @@ def as_columns(features: Sequence[Feature], matrix: Floats) -> dict[str, tuple[L
         )
         for feature, column in zip(features, matrix.T.tolist(), strict=True)
     }
+
+
+def made_up_columns(
+    choices: Sequence[Any], odd_values: Sequence[Sequence[Any]], n_ordinary: int
+) -> list[list[Any]]:
+    """Return a column for each list of choices: ordinary rows, and then rows with odd values.
+
+    Each of `odd_values` has one value for each column, or None. Only a few columns hold theirs in
+    any row, and such rows stand together, since a model may have no answer for some.
+    """
+    rng, n_groups = np.random.default_rng(0), min(len(choices), _ODD_GROUPS)
+    n_rows, columns = n_ordinary + len(odd_values) * n_groups * _ODD_ROWS, []
+    for index, own in enumerate(choices):
+        column = np.array(own, object)[rng.integers(len(own), size=n_rows)]
+        for kind, values in enumerate(odd_values):
+            if values[index] is not None:
+                start = n_ordinary + (kind * n_groups + index % n_groups) * _ODD_ROWS
+                column[start : start + _ODD_ROWS] = values[index]
+        columns.append(column.tolist())
+    return columns
+
+
+class NoAnswer(Exception):
+    """A model raised for every row. The cause is its first error."""
+
+
+def answered_rows(ask: Callable[[slice], Floats], n_rows: int) -> tuple[Ints, Floats]:
+    """Return the rows that a model answers, and its answers. A run that it raises on is halved."""
+    waiting, answers, errors = deque([(0, n_rows)]), {}, list[Exception]()
+    while waiting:
+        start, end = waiting.popleft()
+        try:
+            with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+                answers[start, end] = ask(slice(start, end))
+        except Exception as error:  # the model's own code, which can raise anything
+            errors.append(error)
+            if end - start > 1 and len(errors) < _MOST_ERRORS:
+                waiting += (start, (start + end) // 2), ((start + end) // 2, end)
+    if not answers:
+        raise NoAnswer(f"{type(errors[0]).__name__}: {str(errors[0])[:200]}") from errors[0]
+    rows = np.concatenate([np.arange(*span) for span in sorted(answers)])
+    probability = np.hstack([answers[span] for span in sorted(answers)])
+    if not (is_finite := np.isfinite(probability).all(axis=0)).any():
+        raise NoAnswer("its probabilities are not finite")
+    return rows[is_finite], probability[:, is_finite]
+
+
+def few_of(n_rows: int) -> Ints:
+    """Choose the rows that a bundle keeps, from among the ordinary and the odd."""
+    return np.unique(np.linspace(0, n_rows - 1, N_PROBES).astype(np.int64))
 
 
 def library_scores(library: str, content: bytes, missing: float | None, matrix: Floats) -> Floats:

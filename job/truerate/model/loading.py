@@ -10,8 +10,8 @@ from truerate.model.formats.lightgbm import read_lightgbm
 from truerate.model.formats.trees import TreeModel, as_one_output
 from truerate.model.formats.xgboost import read_xgboost
 from truerate.model.interface import Model, ModelFormat, ModelInfo
-from truerate.model.library import LibraryModel
-from truerate.model.library_calls import as_matrix, booster_scorer, pickle_scorer
+from truerate.model.libraries.calls import as_matrix, booster_scorer, pickle_scorer
+from truerate.model.libraries.model import LibraryModel
 
 
 def load_model(
@@ -31,8 +31,16 @@ def load_model(
         scored_by=info.library.split()[0],
     )
     if info.format == "pickle":
-        reason = "it is not a LightGBM or XGBoost model on its own"
-        return by_library(pickle_scorer(content, features), fallback_reason=reason)
+        scorer = pickle_scorer(content, features, info)
+        return by_library(scorer, fallback_reason=info.fallback_reason)
+    if info.format == "catboost":
+        from truerate.model.libraries.catboost import CatBoostModel, read_catboost
+
+        return CatBoostModel(read_catboost(content), features, info.scale)
+    if info.format == "folded":
+        from truerate.model.folded import folded_model, read_folded
+
+        return folded_model(info, read_folded(content, len(features)), len(features))
     trees = trees or read_trees(info.format, content, info.missing)
     if (len(trees.names), trees.n_outputs) != (len(features), n_outputs):
         raise ModelError("The bundle's manifest does not fit its model. Import it again.")

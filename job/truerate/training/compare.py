@@ -15,7 +15,7 @@ from truerate.calibration.decisions import Argmax
 from truerate.calibration.fitting import fit_calibrator
 from truerate.calibration.links import Link, margins_of
 from truerate.calibration.metrics import measure
-from truerate.model.library_calls import predict_proba
+from truerate.model.libraries.calls import predict_proba
 from truerate.settings import Library, Settings
 from truerate.training.train import Prepared, fit_booster
 

@@ -13,39 +13,38 @@ from truerate.calibration.calibrators import (
     Scale,
     Sigmoid,
     Temperature,
+    Tempered,
 )
-from truerate.calibration.links import sigmoid
+from truerate.calibration.links import Link, is_float32, sigmoid
 from truerate.errors import ModelError
-from truerate.model.formats.trees import TreeModel
 
 
-def from_member(member: Any, on: Scale, trees: TreeModel) -> Calibrator | None:
-    """Convert a member of a CalibratedClassifierCV, or return None if no calibrator equals it."""
-    is_float32 = bool(trees.link and trees.link.endswith("32"))
-    if member.method == "temperature":
-        return _temperature(member, on, trees, is_float32=is_float32)
-    if len(member.calibrators) != trees.n_outputs:
+def from_member(member: Any, on: Scale, link: Link, scale: float) -> Calibrator | None:
+    """Convert a member of a CalibratedClassifierCV, or return None if no calibrator equals it.
+
+    `scale` takes its estimator's raw score to log-odds.
+    """
+    if len(member.estimator.classes_) < len(member.classes):  # one was absent from its fold
         return None
+    if member.method == "temperature":
+        return _temperature(member, on, link, scale)
     if on == "log_odds" and member.method == "sigmoid":
-        bits: Any = 32 if is_float32 else 64
+        bits: Any = 32 if is_float32(link) else 64
         curves = (LogitSigmoid(-float(c.a_), -float(c.b_), bits) for c in member.calibrators)
         return Curves(tuple(curves), "probability", "platt")
-    return _curves(member.calibrators, on, trees.scale)
+    return _curves(member.calibrators, on, scale)
 
 
-def _temperature(
-    member: Any, on: Scale, trees: TreeModel, *, is_float32: bool
-) -> Temperature | None:
-    # scikit-learn keeps probabilities off 0 before it takes their logarithm. That shows in the
-    # answers, unless the floor is float64's own precision.
-    if on == "probability" or (on == "log_odds" and is_float32):
-        return None
+def _temperature(member: Any, on: Scale, link: Link, scale: float) -> Calibrator | None:
     beta = float(member.calibrators[0].beta_)
+    if on == "probability":
+        return Tempered(beta, added=1e-12, clipped_at=0.0)
     if on == "log_odds":
-        return Temperature(1 / beta)
-    if trees.n_outputs == 1:  # it scales the scores -x and x
-        return Temperature(trees.scale / beta / 2)
-    return None if trees.link == "logistic" else Temperature(trees.scale / beta)
+        eps = np.finfo(np.float32 if is_float32(link) else np.float64).eps
+        return Tempered(beta, added=0.0, clipped_at=float(eps))
+    if len(member.classes) == 2:  # it scales the scores -x and x
+        return Temperature(scale / beta / 2)
+    return None if link == "logistic" else Temperature(scale / beta)
 
 
 def is_temperature(calibrator: Any) -> bool:

@@ -37,11 +37,17 @@ def unwrapped(thing: Any) -> Any:
 
 def _changes_something(wrapper: Any) -> bool:
     if is_a(wrapper, "Pipeline"):
-        if any(step not in (None, "passthrough") for _, step in wrapper.steps[:-1]):
+        if any(step not in (None, "passthrough") for _, step in predicting_steps(wrapper)[:-1]):
             return True
     elif not is_a(wrapper, "FrozenEstimator", *THRESHOLD_CLASSIFIERS):
         return False  # a search, from whichever library
     return library_of(wrapper) not in ("sklearn", "imblearn")  # a subclass can do anything
+
+
+def predicting_steps(pipeline: Any) -> list[tuple[str, Any]]:
+    """Return a pipeline's steps, less the samplers that imbalanced-learn runs only in training."""
+    skips = library_of(pipeline) == "imblearn"
+    return [each for each in pipeline.steps if not (skips and hasattr(each[1], "fit_resample"))]
 
 
 def own_classes(thing: Any) -> list[Any]:
@@ -56,7 +62,7 @@ def parts(thing: Any, depth: int = 0) -> Iterator[Any]:
         return
     if isinstance(thing, list | tuple):
         inside = list(thing[:100])
-    elif library_of(thing) in ("sklearn", "lightgbm", "xgboost", "catboost"):
+    elif library_of(thing) in ("sklearn", "imblearn", "lightgbm", "xgboost", "catboost"):
         yield thing
         inside = list(getattr(thing, "__dict__", {}).values())
     else:

@@ -5,14 +5,13 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from truerate.arrays import Floats
-from truerate.calibration.links import margins_of
+from truerate.calibration.links import Padded
 from truerate.columns.features import Feature, Inputs
-from truerate.columns.values import as_arrow, is_text, numbers
 from truerate.errors import DataError, ModelError
-from truerate.model.calibrated_members import load_pickle
+from truerate.model.interface import ModelInfo
+from truerate.model.libraries.calibrated_members import load_pickle
 
 Scorer = Callable[[Inputs], Floats]
 
@@ -27,7 +26,7 @@ def booster_scorer(
         import lightgbm
 
         model = lightgbm.Booster(model_str=content.decode())
-        return lambda x: _by_output(model.predict(x, raw_score=True, num_threads=1))
+        return lambda x: by_output(model.predict(x, raw_score=True, num_threads=1))
     import xgboost
 
     booster = xgboost.Booster({"nthread": 1}, model_file=bytearray(content))
@@ -41,14 +40,15 @@ def booster_scorer(
         scores = booster.predict(
             rows, output_margin=True, iteration_range=rounds, validate_features=False
         )
-        return _by_output(scores)
+        return by_output(scores)
 
     return score
 
 
-def _by_output(scores: Any) -> Floats:
-    by_output = np.array(scores, np.float64).reshape(len(scores), -1).T.copy()
-    return np.diff(by_output, axis=0) if len(by_output) == 2 else by_output
+def by_output(scores: Any) -> Floats:
+    """Return a library's raw scores as outputs by rows. Of two, the output is their difference."""
+    outputs = np.array(scores, np.float64).reshape(len(scores), -1).T.copy()
+    return np.diff(outputs, axis=0) if len(outputs) == 2 else outputs
 
 
 def as_matrix(inputs: Inputs) -> Floats:
@@ -57,7 +57,9 @@ def as_matrix(inputs: Inputs) -> Floats:
     )
 
 
-def pickle_scorer(content: bytes, features: Sequence[Feature]) -> Scorer:
+def pickle_scorer(content: bytes, features: Sequence[Feature], info: ModelInfo) -> Scorer:
+    from truerate.model.libraries.frames import as_frame
+
     try:
         estimator = load_pickle(content)
     except Exception as error:  # unpickling runs the model's own code, which can raise anything
@@ -65,37 +67,25 @@ def pickle_scorer(content: bytes, features: Sequence[Feature]) -> Scorer:
             f"The pickled model does not load here ({type(error).__name__}: {error}). Install the "
             "packages that it was made with, at the same versions."
         ) from error
-    return lambda inputs: margins_of(estimator_probabilities(estimator, features, inputs))
+    link = info.link if isinstance(info.link, Padded) else Padded(0.0)
 
+    def score(inputs: Inputs) -> Floats:
+        frame = as_frame(features, inputs, info.frame_columns)
+        try:
+            return link.margins(predict_proba(estimator, frame))
+        except Exception as error:  # the model's own code again
+            raise DataError(
+                f"The pickled model refused these rows ({type(error).__name__}: "
+                f"{str(error)[:300]}). Give the features the types and values that it was "
+                "trained on."
+            ) from error
 
-def estimator_probabilities(estimator: Any, features: Sequence[Feature], inputs: Inputs) -> Floats:
-    """Call `predict_proba` on a DataFrame like the one that the estimator was fitted on."""
-    import pandas as pd
-
-    columns = {}
-    for index, feature in enumerate(features):
-        array = as_arrow(inputs.batch.column(inputs.positions[index]))
-        if feature.kind == "category":
-            codes = np.nan_to_num(inputs.columns[index], nan=-1).astype(np.int64)
-            columns[feature.name] = pd.Categorical.from_codes(codes, feature.levels)
-        elif is_text(array.type) or (array.null_count == len(array) and feature.levels):
-            texts = array.cast(pa.string()).to_numpy(zero_copy_only=False)
-            columns[feature.name] = pd.Series(texts, dtype=object).where(pd.notna(texts), np.nan)
-        elif pa.types.is_decimal(array.type) or (array.null_count and array.type == pa.bool_()):
-            columns[feature.name] = numbers(array)
-        else:
-            columns[feature.name] = array.to_pandas()
-    try:
-        return predict_proba(estimator, pd.DataFrame(columns))
-    except Exception as error:  # the model's own code again
-        raise DataError(
-            f"The pickled model refused these rows ({type(error).__name__}: {str(error)[:300]}). "
-            "Give the features the types and values that it was trained on."
-        ) from error
+    return score
 
 
 def predict_proba(estimator: Any, rows: object, **options: Any) -> Floats:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*feature names")  # the contract has matched them
+        warnings.filterwarnings("ignore", ".*unknown categories")  # and has counted them
         probability = np.array(estimator.predict_proba(rows, **options), np.float64).T.copy()
     return probability[1:] if len(probability) == 2 else probability

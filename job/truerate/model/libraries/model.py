@@ -7,9 +7,9 @@ from typing import NoReturn, Self
 import numpy as np
 
 from truerate.arrays import Floats, Ints
-from truerate.calibration.metrics import count_into
 from truerate.columns.features import Inputs
 from truerate.errors import ModelError
+from truerate.model.bins import as_histograms, count_bins
 from truerate.model.interface import Edges
 
 
@@ -28,15 +28,13 @@ class LibraryModel:
 
     def margins(self, inputs: Inputs) -> tuple[Floats, Ints]:
         raw = self.raw_scores(inputs) if inputs.n_rows else np.empty((self.n_outputs, 0))
-        counts = [count_into(edges, inputs.columns[index]) for index, edges in self.edges.items()]
-        return raw * self.scale, np.concatenate([np.empty(0, np.int64), *counts])
+        return raw * self.scale, count_bins(self.edges, inputs)
 
     def histograms(self, counts: Ints) -> dict[int, Ints]:
-        ends = np.cumsum([len(edges) + 2 for edges in self.edges.values()])
-        return dict(zip(self.edges, np.split(counts, ends[:-1]), strict=True))
+        return as_histograms(self.edges, counts)
 
     def explainer(self) -> NoReturn:
         raise ModelError(
-            f"This model cannot be explained, because {self.fallback_reason}. Only LightGBM and "
-            "XGBoost trees that the engine scores have SHAP values: set reasons = 0."
+            f"This model cannot be explained, because {self.fallback_reason}. Set reasons = 0, or "
+            "import a model that the engine scores."
         )

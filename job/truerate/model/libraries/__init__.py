@@ -1,0 +1,1 @@
+"""Models that their own libraries score: CatBoost, pickles, and boosters that the engine cannot."""
