@@ -46,6 +46,7 @@ def watched(project):
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="fail any test that would be skipped")
     parser.addoption("--mutations", type=int, default=300, help="damaged copies of each file")
+    parser.addoption("--pipelines", type=int, default=4, help="random pipelines of each kind")
     parser.addoption("--every", type=int, default=37, help="fail every Nth S3 request in its turn")
     parser.addoption("--kills", type=int, default=3, help="random kills for each destination")
 
