@@ -36,17 +36,23 @@ def unpickle(content: bytes, path: Path) -> Unpickled:
     import joblib
 
     try:
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always")
-            is_xgboost = b"xgboost" in (plain := _decompressed(content))
-            thing = _load_with_old_xgboost(plain) if is_xgboost else joblib.load(BytesIO(plain))
-            _add_newer_attributes(thing)
+        if b"xgboost" in (plain := _decompressed(content)):
+            return restored(lambda: _load_with_old_xgboost(plain))
+        return restored(lambda: joblib.load(BytesIO(plain)))
     except Exception as error:  # unpickling runs the file's own code, which can raise anything
         raise ModelError(
             f"{path} is not LightGBM text, an XGBoost model, or a pickle that loads here "
             f"({type(error).__name__}: {str(error)[:160]}). Check that the copy is complete, and "
             "that the packages that it was made with are installed."
         ) from error
+
+
+def restored(load: Callable[[], Any]) -> Unpickled:
+    """Load objects that older libraries may have saved, and note which scikit-learn did."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        thing = load()
+        _add_newer_attributes(thing)
     # scikit-learn drops the version from what it loads, and tells it only in a warning.
     versions = (getattr(each.message, "original_sklearn_version", "") for each in caught)
     return Unpickled(thing, next((each for each in versions if each[:1].isdigit()), None))
