@@ -49,9 +49,13 @@ def import_model(
     rounds: int | None = None,
     calibrator_input: Scale | None = None,
     expect: str | None = None,
+    trust: Sequence[str] = (),
     promote: bool = False,
 ) -> Made:
-    """Make a bundle from a model, or from its file. Loading a pickle runs its code.
+    """Make a bundle from a model, its file, or its MLflow folder or address.
+
+    Loading a pickle runs its code. A skops file may name only the types that models need, and
+    those in `trust`.
 
     A calibrator that comes with the model is kept, unless `method` asks for a new one. `expect`
     names a column of `data` with the model's probabilities from where it was trained. The model is
@@ -61,7 +65,8 @@ def import_model(
         raise SettingsError(f"calibrator_input must be one of {', '.join(get_args(Scale))}.")
     if expect is not None and data is None:
         raise SettingsError("--expect names a column of --data. Give --data too.")
-    settings, saved = settings_of(config), read_saved(model, calibrator)
+    settings = settings_of(config)
+    saved = read_saved(model, calibrator, settings, trust=trust)
 
     @cache
     def read_data() -> pa.Table:

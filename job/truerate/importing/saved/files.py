@@ -1,6 +1,7 @@
 """Tell what kind of model a file holds, and load it."""
 
 import re
+from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ from truerate.errors import ModelError, import_extra
 from truerate.importing.saved import xgboost_binary, xgboost_releases
 from truerate.importing.saved.model import Saved, from_object
 from truerate.importing.saved.unpickling import unpickle
+from truerate.settings import Settings
 
 MAX_MODEL_BYTES = 1 << 30
 
@@ -16,7 +18,9 @@ MAX_MODEL_BYTES = 1 << 30
 _XGBOOST_DUMP = re.compile(rb'booster\[0\]|0:\[|0:leaf|bias:|[\[{\s]+"(nodeid|bias)"|\[\s*"')
 
 
-def read_saved(model: Any, calibrator: Any) -> Saved:
+def read_saved(
+    model: Any, calibrator: Any, settings: Settings, *, trust: Collection[str] = ()
+) -> Saved:
     """Each is an object, or the path of its file. `calibrator` may be None."""
     saved = from_file(Path(model)) if isinstance(model, str | Path) else from_object(model)
     if isinstance(calibrator, str | Path):
