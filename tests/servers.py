@@ -289,6 +289,33 @@ def s3_folder(uri):
     return open_folder(uri, Patience(retries=3, timeout_seconds=30))
 
 
+@contextmanager
+def running_mlflow(database, artifacts):
+    """Yield a tracking server for a SQLite file. It serves the models' files too."""
+    (port,) = free_ports(1)
+    # What `mlflow server` tells its workers. That command needs all of MLflow, which caps PyArrow.
+    env = os.environ | {
+        "MLFLOW_DISABLE_TELEMETRY": "true",
+        "_MLFLOW_SERVER_FILE_STORE": f"sqlite:///{database}",
+        "_MLFLOW_SERVER_ARTIFACT_ROOT": "mlflow-artifacts:/",
+        "_MLFLOW_SERVER_ARTIFACT_DESTINATION": str(artifacts),
+        "_MLFLOW_SERVER_SERVE_ARTIFACTS": "true",
+    }
+    command = [sys.executable, "-m", "flask", "--app", "mlflow.server:app", "run"]
+    server = Server(
+        [*command, "--host", "127.0.0.1", "--port", str(port)],
+        lambda: socket.create_connection(("127.0.0.1", port)).close(),
+        cwd=database.parent,
+        env=env,
+    )
+    server.uri = f"http://127.0.0.1:{port}"
+    server.start()
+    try:
+        yield server
+    finally:
+        server.stop()
+
+
 class Cluster:
     """A Dask scheduler, to which one-thread workers can be added."""
 

@@ -51,11 +51,15 @@ def init(folder: Annotated[Path, typer.Argument()] = Path()) -> object:
 @command(printing.made)
 def import_(
     model: Annotated[
-        Path, typer.Argument(help="A LightGBM or XGBoost model file, or a pickle that you trust.")
+        str,
+        typer.Argument(
+            help="A booster's file, a .skops file, a pickle that you trust, or an MLflow folder or "
+            "address, such as models:/churn@champion."
+        ),
     ],
     data: Data = None,
     method: MethodOption = None,
-    calibrator: Annotated[Path | None, option("A pickled calibrator.")] = None,
+    calibrator: Annotated[Path | None, option("A calibrator's pickle or .skops file.")] = None,
     calibrator_input: Annotated[
         Literal["probability", "margin", "log_odds"] | None,
         option("What the saved calibrator was fitted on."),
@@ -74,6 +78,9 @@ def import_(
         option(
             "Refuse unless it gives the probabilities in this column of --data.", metavar="COLUMN"
         ),
+    ] = None,
+    trust: Annotated[
+        str | None, option("Further types that a .skops file may load.", metavar="A,B")
     ] = None,
     positive: Positive = None,
     rule: Rule = None,
@@ -100,6 +107,7 @@ def import_(
         rounds=rounds,
         calibrator_input=calibrator_input,
         expect=expect,
+        trust=names(trust),
         promote=promote,
     )
 
