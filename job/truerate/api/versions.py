@@ -20,6 +20,7 @@ class Version:
     n_classes: int
     method: str
     rule: str
+    origin: dict[str, str]  # where an imported model came from
 
 
 def models(config: Config = None) -> list[Version]:
@@ -38,6 +39,7 @@ def models(config: Config = None) -> list[Version]:
             len(manifest.classes),
             method_name(manifest.calibrator),
             manifest.decision.rule,
+            manifest.origin,
         )
         for name, manifest in store.versions().items()
     ]

@@ -205,7 +205,7 @@ def evaluate(
     return truerate.evaluate(data, settings(config), model=model, html=html)
 
 
-@command(printing.records)
+@command(printing.versions)
 def models(config: Config = None) -> object:
     """List the versions."""
     return truerate.models(settings(config))

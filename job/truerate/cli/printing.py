@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, Any
 
 from truerate.report.tables import Table, evaluation_tables, importance_tables
@@ -31,6 +31,13 @@ def say(*lines: object) -> None:
 
 def records(result: list[Any]) -> None:
     print_table(Table.of("", map(asdict, result))) if result else say("There are none yet.")
+
+
+def versions(result: list[Any]) -> None:
+    def in_words(origin: dict[str, str]) -> str:
+        return ", ".join(f"{key} {value}" for key, value in origin.items())
+
+    records([replace(each, origin=in_words(each.origin)) for each in result])
 
 
 def files(paths: list[Path]) -> None:
