@@ -153,8 +153,9 @@ def _harmless(uri: str, copy: Path, seconds: float) -> str:
         raise SettingsError(f"There is no MLflow store at {path}. Check {_TRACKING}.")
     if not uri.startswith("sqlite"):
         return uri
+    read_only = f"{path.as_uri()}?mode=ro"
     try:
-        with closing(sqlite3.connect(f"{path.as_uri()}?mode=ro", seconds, uri=True)) as database:
+        with closing(sqlite3.connect(read_only, timeout=seconds, uri=True)) as database:
             database.execute("vacuum into ?", [str(copy)])
     except sqlite3.Error as error:
         is_locked = error.sqlite_errorcode == sqlite3.SQLITE_BUSY
