@@ -1,6 +1,5 @@
 """A saved model's features and classes: from the model itself, and from the user's options."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -12,28 +11,15 @@ from truerate.importing.facts.lightgbm_levels import pair_levels
 from truerate.importing.options import ImportOptions
 from truerate.importing.saved.model import (
     Saved,
-    from_object,
 )
-from truerate.importing.saved.wrappers import library_of, unwrapped
 from truerate.model.formats.trees import TreeModel
 from truerate.settings import Level
-
-_MADE_UP_NAME = re.compile(r"(Column_|f)?(\d+)")
 
 
 def feature_names(saved: Saved, options: ImportOptions) -> tuple[str, ...]:
     """Return the names of all the columns that the model was fitted on, in order."""
-    trees = saved.trees
-    own = trees.names if trees else ()
-    for attribute in ("feature_names_in_", "feature_names_"):
-        own = own or tuple(map(str, getattr(saved.estimator, attribute, ())))
-    for member in getattr(unwrapped(saved.estimator), "calibrated_classifiers_", ()):
-        if not own and library_of(member.estimator) in ("lightgbm", "xgboost"):
-            booster = from_object(member.estimator).trees  # old estimators keep no names
-            own = booster.names if booster else ()
-    count = len(own) or getattr(saved.estimator, "n_features_in_", None)
-    if all((m := _MADE_UP_NAME.fullmatch(name)) and int(m[2]) == i for i, name in enumerate(own)):
-        own = ()
+    trees, own = saved.trees, saved.own_names
+    count = len(saved.stored_names) or getattr(saved.estimator, "n_features_in_", None)
     names = tuple(map(str, options.features or saved.meta.get("features") or own))
     if not names:
         raise ModelError(

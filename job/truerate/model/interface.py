@@ -36,7 +36,7 @@ class ModelInfo:
     is_classifier: bool = True  # if not, only a fitted calibrator gives its margins a meaning
     missing: float | None = None
     weighting: dict[str, float] = field(default_factory=dict)
-    fallback_reason: str = "it was imported as a pickle"  # why it is one, if it is
+    fallback_reason: str | None = None  # why it is a pickle, if it is
     frame_columns: tuple[str, ...] = ()  # those that a pickle was fitted on, unused ones too
     mean_terms: tuple[Numbers, ...] = ()  # of a linear model: what its contributions count from
 

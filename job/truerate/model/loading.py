@@ -32,7 +32,8 @@ def load_model(
     )
     if info.format == "pickle":
         scorer = pickle_scorer(content, features, info)
-        return by_library(scorer, fallback_reason=info.fallback_reason)
+        reason = info.fallback_reason or "truerate 0.1 kept it as a pickle: import it again"
+        return by_library(scorer, fallback_reason=reason)
     if info.format == "catboost":
         from truerate.model.libraries.catboost import CatBoostModel, read_catboost
 

@@ -4,16 +4,16 @@ import re
 from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
-from pickle import PicklingError
 from typing import Any
 
-from truerate.errors import ModelError, import_extra
+from truerate.errors import ModelError
 from truerate.importing.saved import xgboost_binary, xgboost_releases
 from truerate.importing.saved.mlflow_folders import MLMODEL, read_folder
 from truerate.importing.saved.mlflow_registry import fetched, is_address
 from truerate.importing.saved.model import Saved, from_object
 from truerate.importing.saved.skops_files import MAX_MODEL_BYTES, ZIP_START, load_skops
 from truerate.importing.saved.unpickling import Unpickled, unpickle
+from truerate.model.libraries.catboost import read_catboost
 from truerate.settings import Settings
 
 # How XGBoost's dump_model and get_dump begin: trees or a linear model, as text or as JSON.
@@ -92,22 +92,9 @@ def from_file(path: Path, trust: Collection[str] = ()) -> Saved:
             "xgboost", file.content, is_trusted=False, classes=file.classes, missing=file.missing
         )
     if text.startswith(b"CBM1"):
-        catboost = import_extra("catboost", extra="catboost")
-        try:
-            return from_object(catboost.CatBoostClassifier().load_model(blob=content))
-        except catboost.CatBoostError as error:
-            raise ModelError(f"{path} is not a whole CatBoost classifier: {error}") from error
+        return from_object(read_catboost(content))
     loaded = _load_object(content, path, trust)
-    try:
-        return replace(from_object(loaded.thing), sklearn_version=loaded.sklearn_version)
-    except (PicklingError, AttributeError) as error:
-        # cloudpickle saves a lambda or a notebook's class itself, and pickle only its name.
-        if isinstance(error, AttributeError) and "local object" not in str(error):
-            raise
-        raise ModelError(
-            f"{path} holds code that a night could not import ({error}). Move that code to a "
-            "package that is installed here and at night, and save the model again."
-        ) from error
+    return replace(from_object(loaded.thing), sklearn_version=loaded.sklearn_version)
 
 
 def _load_object(content: bytes, path: Path, trust: Collection[str]) -> Unpickled:

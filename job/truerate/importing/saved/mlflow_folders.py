@@ -18,7 +18,6 @@ MLMODEL = "MLmodel"
 
 # Each flavour that can be read, with its key for the model's file.
 _FILE_KEYS = {"sklearn": "pickled_model", "lightgbm": "data", "xgboost": "data", "catboost": "data"}
-_MADE_UP_NAME = re.compile(r"(Column_|f)?(\d+)")
 
 
 @dataclass(frozen=True)
@@ -41,7 +40,7 @@ class MLflowFolder:
                 "MLflow's xgboost flavour does not keep an estimator's `missing`. If that was not "
                 "NaN, give it with --missing. --expect can check."
             )
-        if self.input_names and not saved.meta.get("features") and not _has_names(saved):
+        if self.input_names and not saved.meta.get("features") and not saved.own_names:
             saved = replace(saved, meta=saved.meta | {"features": self.input_names})
         return replace(saved, origin=self.ids)
 
@@ -108,13 +107,3 @@ def _inside(folder: Path, name: str) -> Path:
             "or import it by its own path."
         )
     return folder / name
-
-
-def _has_names(saved: Saved) -> bool:
-    names = saved.trees.names if saved.trees else ()
-    for attribute in ("feature_names_in_", "feature_names_"):
-        names = names or tuple(map(str, getattr(saved.estimator, attribute, ())))
-    return not all(
-        (made_up := _MADE_UP_NAME.fullmatch(name)) and int(made_up[2]) == place
-        for place, name in enumerate(names)
-    )

@@ -3,6 +3,7 @@
 import json
 import logging
 import pickle
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -20,6 +21,7 @@ from truerate.model.loading import read_trees
 
 log = logging.getLogger(__name__)
 
+_MADE_UP_NAME = re.compile(r"(Column_|f)?(\d+)")
 # Classifiers of two classes whose `decision_function` is the log-odds of their probability.
 _LOGISTIC = ("LogisticRegression", "HistGradientBoostingClassifier", "LinearDiscriminantAnalysis")
 
@@ -44,6 +46,24 @@ class Saved:
         if self.format not in ("lightgbm", "xgboost"):
             return None
         return read_trees(self.format, self.content, self.missing)
+
+    @cached_property
+    def stored_names(self) -> tuple[str, ...]:
+        """The features' names as the model holds them, if it does."""
+        names = self.trees.names if self.trees else ()
+        for attribute in ("feature_names_in_", "feature_names_"):
+            names = names or tuple(map(str, getattr(self.estimator, attribute, ())))
+        for member in getattr(unwrapped(self.estimator), "calibrated_classifiers_", ()):
+            if not names and library_of(member.estimator) in ("lightgbm", "xgboost"):
+                names = from_object(member.estimator).stored_names  # old wrappers keep none
+        return names
+
+    @property
+    def own_names(self) -> tuple[str, ...]:
+        """The same, unless its library made them up for a bare array."""
+        matches = map(_MADE_UP_NAME.fullmatch, self.stored_names)
+        are_made_up = all(match and int(match[2]) == i for i, match in enumerate(matches))
+        return () if are_made_up else self.stored_names
 
     @property
     def file_name(self) -> ModelFile:
@@ -93,7 +113,13 @@ def from_object(thing: Any) -> Saved:
 
 def as_pickle(saved: Saved) -> Saved:
     """Return the model in the form that its own library scores."""
-    content = pickle.dumps(saved.estimator, protocol=5)
+    try:
+        content = pickle.dumps(saved.estimator, protocol=5)
+    except (pickle.PicklingError, AttributeError) as error:  # a lambda, or a notebook's class
+        raise ModelError(
+            f"The model holds code that a night could not import ({error}). Move that code to a "
+            "package that is installed here and at night, and save the model again."
+        ) from error
     return replace(saved, format="pickle", content=content, booster_owner=None, missing=None)
 
 
