@@ -38,7 +38,9 @@ build/venv-bench: $(UV) uv.lock benchmarks/peers.txt
 bench: build/venv-bench
 	build/venv-bench/bin/python -m compileall -q job
 	$(BENCH).engine
+	$(BENCH).large_trees
 	$(BENCH).nights
+	$(BENCH).pipelines
 
 # DATA is a folder of Parquet files, each with an id and a label.
 bench-all: bench

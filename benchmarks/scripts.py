@@ -1,6 +1,7 @@
-"""What a night is compared with: python scripts.py plain|expert|copy MODEL, in a project's folder.
+"""What a night is compared with: python scripts.py SCRIPT MODEL, in a project's folder.
 
-Each writes the id, probabilities, margins and class, as truerate does. None checks anything.
+Each writes the id and probabilities, and those for boosters also the margins and class, as truerate
+does. None checks anything.
 """
 
 import sys
@@ -103,5 +104,39 @@ def copy(model):
     streamed("copy", score)
 
 
+def estimator(model, *, has_categories=False):
+    """DuckDB to pandas, a pickle's `predict_proba`, and pandas to Parquet."""
+    import joblib
+
+    frame = duckdb.sql(FEATURES).df()
+    scores = frame[["id"]]
+    if has_categories:
+        frame = frame.astype(dict.fromkeys(frame.select_dtypes(exclude="number"), "category"))
+    probability = joblib.load(model).predict_proba(frame.drop(columns="id"))[:, 1]
+    scores.assign(p=probability).to_parquet("estimator.parquet")
+
+
+def categories(model):
+    estimator(model, has_categories=True)
+
+
+def onnx(model):
+    """A whole pipeline in ONNX Runtime, streamed."""
+    import onnxruntime
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    session = onnxruntime.InferenceSession(model)
+    types = {
+        each.name: object if "string" in each.type else np.float32 for each in session.get_inputs()
+    }
+    with pq.ParquetWriter("onnx.parquet", pa.schema({"id": "int64", "p": "float"})) as writer:
+        for batch in duckdb.sql(FEATURES).to_arrow_reader(65_536):
+            inputs = {name: np.array(batch[name], kind)[:, None] for name, kind in types.items()}
+            probability = session.run(["probabilities"], inputs)[0][:, 1]
+            writer.write_table(pa.table({"id": batch["id"], "p": probability}))
+
+
 if __name__ == "__main__":
-    {"plain": plain, "expert": expert, "copy": copy}[sys.argv[1]](sys.argv[2])
+    scripts = plain, expert, copy, estimator, categories, onnx
+    {script.__name__: script for script in scripts}[sys.argv[1]](sys.argv[2])
