@@ -2,6 +2,7 @@
 
 import json
 import re
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -120,7 +121,8 @@ def _forest(trees: list[Fields], n_features: int, n_outputs: int, for_sparse: bo
     left, right = children("left_child"), children("right_child")
     is_set, missing = kind & _CATEGORICAL > 0, kind >> 2 & 3
     nan_right = np.where(missing == _NOTHING_MISSING, cut < 0, kind & _DEFAULT_LEFT == 0) & ~is_set
-    special = {int(n): _set_cuts(trees[tree[n]], int(cut[n])) for n in np.flatnonzero(is_set)}
+    sets = {index: _set_cuts(trees[index]) for index in set(tree[is_set].tolist())}
+    special = {node: sets[tree[node]][int(cut[node])] for node in np.flatnonzero(is_set).tolist()}
     if not for_sparse:
         cut = np.where((cut > _ZEROS[0]) & (cut < _ZEROS[1]), np.where(cut < 0, *_ZEROS), cut)
     for node in np.flatnonzero((missing == _ZERO_MISSING) & ~is_set):
@@ -148,10 +150,15 @@ def _forest(trees: list[Fields], n_features: int, n_outputs: int, for_sparse: bo
     )
 
 
-def _set_cuts(tree: Fields, index: int) -> Floats:
-    """Return the cuts around a set of codes. Values are truncated, so code 0 is all of (-1, 1)."""
-    start, end = map(int, tree["cat_boundaries"].split()[index : index + 2])
-    words = np.array(tree["cat_threshold"].split()[start:end], "<u4")
-    member = np.unpackbits(words.view(np.uint8), bitorder="little")
-    flips = np.flatnonzero(np.diff(np.pad(member, 1)))
-    return np.where(flips == 0, -1.0, np.nextafter(flips, -np.inf))
+def _set_cuts(tree: Fields) -> list[Floats]:
+    """Return the cuts around each set of codes. Values are truncated: code 0 is all of (-1, 1)."""
+    starts = np.array(tree["cat_boundaries"].split(), np.int64) * 32  # in bits
+    words = np.array(tree["cat_threshold"].split(), "<u4")
+    is_member = np.unpackbits(words.view(np.uint8), bitorder="little")
+    # A clear bit after each set keeps its runs of members apart from those of the next.
+    flips = np.flatnonzero(np.diff(np.insert(is_member, starts, 0)))
+    starts += np.arange(len(starts))
+    owner = np.searchsorted(starts, flips, side="right") - 1
+    codes = flips - starts[owner]
+    cuts = np.where(codes == 0, -1.0, np.nextafter(codes, -np.inf))
+    return [cuts[first:end] for first, end in pairwise(np.searchsorted(flips, starts).tolist())]
