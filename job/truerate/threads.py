@@ -1,8 +1,9 @@
 """Work on several threads, in order and in bounded memory."""
 
 from collections import deque
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import chain, islice
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -24,6 +25,16 @@ def map_in_order(
                 yield waiting.popleft().result()
         while waiting:
             yield waiting.popleft().result()
+
+
+def after(task: Callable[[], object], items: Iterable[Item]) -> Iterator[Item]:
+    """Yield the items once `task` is done. It runs while the first of them is being made."""
+    items = iter(items)
+    with ThreadPoolExecutor(1) as pool:
+        running = pool.submit(task)
+        first = list(islice(items, 1))
+        running.result()
+    return chain(first, items)
 
 
 def each_in_order(

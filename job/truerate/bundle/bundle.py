@@ -41,6 +41,7 @@ class Bundle:
         model = model or load_model(
             manifest.model, content, self.features, len(self.classes.outputs)
         )
+        self._is_checked = False
         self.contract = Contract(self.features, model.used_features)
         self.model = model.with_edges({i: self._drift_edges(i) for i in model.used_features})
 
@@ -92,7 +93,7 @@ class Bundle:
     def check_probes(self) -> None:
         """Prove that this machine gives the answers that the model's library gave."""
         probes = self.manifest.probes
-        if not probes.columns:
+        if self._is_checked or not probes.columns:
             return
         found = self.predict(pa.table(probes.columns))
         pairs = (found.margins, probes.margins), (found.probability, probes.probabilities)
@@ -103,3 +104,4 @@ class Bundle:
                     f"by up to {np.abs(ours - theirs).max():.2g}, so it is not used. Save it again "
                     "with the installed version of its library, and import that."
                 )
+        self._is_checked = True

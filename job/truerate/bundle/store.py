@@ -72,6 +72,13 @@ class Store:
         return found[0]
 
     def load(self, version: str | None = None) -> Bundle:
+        """Return a version that has passed its probes here."""
+        bundle = self.load_unchecked(version)
+        bundle.check_probes()
+        return bundle
+
+    def load_unchecked(self, version: str | None = None) -> Bundle:
+        """The caller must call `check_probes` before it scores."""
         name = self.resolve(version)
         if name not in self._loaded:
             if not (manifest := self.manifest(name)):
@@ -85,9 +92,7 @@ class Store:
                     f"The model file of {name} is missing or was changed. Restore it from a copy "
                     "(with git, mark it as binary), or import the model again."
                 )
-            bundle = Bundle(manifest, content, name)
-            bundle.check_probes()
-            self._loaded = {name: bundle}
+            self._loaded = {name: Bundle(manifest, content, name)}
         return self._loaded[name]
 
     def save(self, bundle: Bundle, *, promote: bool = False) -> str:

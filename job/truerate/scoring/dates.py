@@ -77,7 +77,7 @@ def score_period(project: Project, period: Period, *, model: str | None, replace
         advance = stack.enter_context(track("Dates", len(plan))) if len(plan) > 1 else None
         for job, version in plan:
             try:
-                bundle = _suitable(project.store.load(version), project.settings)
+                bundle = _suitable(project.store.load_unchecked(version), project.settings)
                 scored.nights.append(score_night(project, job, bundle, stager))
             except InputError as error:
                 if isinstance(error, NoRows) and (period.is_range or job.day in missed):

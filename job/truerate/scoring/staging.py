@@ -19,7 +19,7 @@ from truerate.project import Project
 from truerate.scoring.rewrites import Rerun
 from truerate.scoring.tally import Tally
 from truerate.settings import Settings
-from truerate.threads import each_in_order, map_in_order
+from truerate.threads import after, each_in_order, map_in_order
 from truerate.warehouse.destinations.destination import (
     Destination,
     StagedFile,
@@ -139,6 +139,7 @@ def stage(project: Project, job: Job, bundle: Bundle, path: Path) -> Part | None
             if scorer.is_wide:  # each of DuckDB's threads holds a page of each column
                 session.set("threads", max(session.threads // 2, 1))
         batches = rows.session.stream(scorer.select, bundle.chunk_rows(job.settings.chunk_rows))
+        batches = after(bundle.check_probes, batches)  # which compiles the engine's kernel
 
         def counted(scored: Iterable[tuple[pa.RecordBatch, Tally]]) -> Iterator[pa.RecordBatch]:
             for batch, counts in scored:
