@@ -8,8 +8,8 @@ import numpy as np
 from scipy.special import expit, softmax
 
 from benchmarks.workloads import CACHE, WORKLOADS, best_time, print_table
-from truerate.engine import Engine
 from truerate.engine.jit import Target
+from truerate.engine.runner import Engine
 
 ROWS = 102_400
 AVX2 = Target("haswell", "+avx2", 32)

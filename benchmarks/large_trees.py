@@ -13,7 +13,7 @@ import truerate
 from benchmarks.engine import ROWS, onedal
 from benchmarks.workloads import CACHE, WORKLOADS, best_time, print_table
 from truerate.bundle.store import Store
-from truerate.engine import Engine
+from truerate.engine.runner import Engine
 
 BINARY = WORKLOADS["binary"]
 BOOSTERS = {

@@ -15,8 +15,8 @@ import truerate
 from benchmarks.engine import AVX2, GENERIC
 from benchmarks.workloads import CACHE, best_time, print_table, truerate_command
 from truerate.bundle.store import Store
-from truerate.engine import Engine
 from truerate.engine.jit import Target
+from truerate.engine.runner import Engine
 
 ROWS = 500_000
 

@@ -14,7 +14,7 @@ import truerate
 from tests.projects import FEATURES, classifier, customers
 from truerate import ModelError
 from truerate.bundle.manifest import _digest
-from truerate.engine import Engine
+from truerate.engine.runner import Engine
 from truerate.importing.saved.xgboost_releases import restated
 from truerate.model.loading import read_trees
 

@@ -4,7 +4,7 @@ import platform
 
 import numpy as np
 
-from truerate.engine import Forest
+from truerate.engine.forest import Forest
 from truerate.engine.jit import Target
 
 HOST = Target.host()

@@ -10,7 +10,8 @@ import xgboost
 from numpy.testing import assert_allclose, assert_array_equal
 
 from tests.engine.forests import TARGETS, by_feature
-from truerate.engine import Engine, crowns
+from truerate.engine import crowns
+from truerate.engine.runner import Engine
 from truerate.errors import ModelError
 from truerate.model.formats.lightgbm import read_lightgbm
 from truerate.model.formats.xgboost import read_xgboost

@@ -8,7 +8,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from tests.engine.forests import TARGETS, by_feature, plain_margins, random_forest, random_rows
-from truerate.engine import Engine, crowns
+from truerate.engine import crowns
+from truerate.engine.runner import Engine
 from truerate.errors import ModelError
 
 SIZES = [1, 2, 16, 17, 40, 65, 128, 129, 256, 257, 600]  # on each side of every way to add a leaf

@@ -11,7 +11,9 @@ from numpy.testing import assert_array_equal
 from sklearn.ensemble import RandomForestClassifier
 
 from tests.engine.forests import TARGETS, by_feature, plain_margins, random_forest, random_rows
-from truerate.engine import Engine, Forest, crowns, walk_plan
+from truerate.engine import crowns, walk_plan
+from truerate.engine.forest import Forest
+from truerate.engine.runner import Engine
 from truerate.threads import map_in_order
 
 
@@ -152,7 +154,7 @@ def test_a_small_model_imports_none_of_the_walk():
     script = """
 import sys, numpy
 from tests.engine.forests import random_forest
-from truerate.engine import Engine
+from truerate.engine.runner import Engine
 Engine(random_forest(numpy.random.default_rng(0), [256]))
 assert not {"truerate.engine.crowns", "truerate.engine.walk"} & sys.modules.keys()
 """

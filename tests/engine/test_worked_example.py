@@ -6,12 +6,13 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from truerate.engine import Engine, Forest
+from truerate.engine.forest import Forest
 from truerate.engine.jit import Arguments, Integer, Kernel, Memory, Target
 from truerate.engine.leaves import GROUP, find_leaves
 from truerate.engine.margins import MarginsArguments, margins_kernel, plan_margins
 from truerate.engine.mask_plan import BLOCK, MASK_BYTES, NO_ROWS, WORDS, plan_masks
 from truerate.engine.masks import CountArguments, MaskArguments, Source
+from truerate.engine.runner import Engine
 
 X = np.array([0.5, 2, 5, np.nan, 3])
 # Node 0 asks "x > 1 or NaN?", and node 2 asks "x > 3?". Nodes 1, 3 and 4 are the leaves.

@@ -14,8 +14,3 @@ those tables, and is the same for every model. Read the modules in this order:
     symbolic, values   the language of the kernels
     jit                their arguments and compilation
 """
-
-from truerate.engine.forest import Forest
-from truerate.engine.runner import Engine
-
-__all__ = ["Engine", "Forest"]

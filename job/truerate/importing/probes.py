@@ -10,7 +10,7 @@ import numpy as np
 
 from truerate.arrays import Floats, Ints
 from truerate.columns.features import Feature
-from truerate.engine import Forest
+from truerate.engine.forest import Forest
 from truerate.errors import ModelError
 from truerate.model.libraries.calls import booster_scorer
 from truerate.settings import Level

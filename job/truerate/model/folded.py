@@ -15,7 +15,7 @@ from pydantic import TypeAdapter
 
 from truerate.calibration.calibrators import Numbers
 from truerate.calibration.links import Padded
-from truerate.engine import Forest
+from truerate.engine.forest import Forest
 from truerate.errors import ModelError
 from truerate.model.averaged import AveragedModel, Member
 from truerate.model.forest import ForestModel

@@ -2,15 +2,18 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Final, Self
+from typing import TYPE_CHECKING, Final, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from truerate.arrays import Floats, Ints
 from truerate.columns.features import Inputs
-from truerate.engine import Engine, Forest
+from truerate.engine.forest import Forest
 from truerate.model.interface import Edges
+
+if TYPE_CHECKING:
+    from truerate.engine.runner import Engine
 
 
 @dataclass(frozen=True)
@@ -26,7 +29,10 @@ class ForestModel:
     sums_to: Final = "margin"
 
     @cached_property
-    def _engine(self) -> Engine:
+    def _engine(self) -> "Engine":
+        # Late, since a linear model never needs LLVM, and a night loads it while DuckDB reads.
+        from truerate.engine.runner import Engine
+
         return Engine(self.forest, edges=self.edges)
 
     @property

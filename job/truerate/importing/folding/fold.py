@@ -12,7 +12,7 @@ from scipy import sparse
 
 from truerate.arrays import Floats
 from truerate.columns.features import Feature
-from truerate.engine import Forest
+from truerate.engine.forest import Forest
 from truerate.errors import TruerateError
 from truerate.importing.folding.asking import Asker
 from truerate.importing.folding.last_steps import Finder, LastStep

@@ -8,7 +8,7 @@ import numpy as np
 
 from truerate.arrays import Floats
 from truerate.calibration.links import Link, Padded
-from truerate.engine import Forest
+from truerate.engine.forest import Forest
 from truerate.importing.columns import booster_levels
 from truerate.importing.facts.sklearn_calibrators import from_member
 from truerate.importing.folding import sklearn_trees

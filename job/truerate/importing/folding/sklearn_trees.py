@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from truerate.arrays import Floats, Ints
-from truerate.engine import Forest
+from truerate.engine.forest import Forest
 from truerate.model.formats.trees import cut_at, join_cuts
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from truerate.arrays import Floats, Ints
-from truerate.engine import Forest
+from truerate.engine.forest import Forest
 from truerate.importing.folding.asking import MAX_CUTS, Asker
 from truerate.importing.folding.steps import NotFoldable
 from truerate.importing.folding.tracing import Output

@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from truerate.arrays import Floats, Ints
 from truerate.calibration.links import Link
-from truerate.engine import Forest
+from truerate.engine.forest import Forest
 from truerate.model.formats.trees import TreeModel, join_cuts, reading, with_missing
 from truerate.settings import Level
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from truerate.arrays import Floats, Ints
 from truerate.calibration.links import Link
-from truerate.engine import Forest
+from truerate.engine.forest import Forest
 from truerate.errors import ModelError
 from truerate.settings import Level
 

@@ -10,7 +10,7 @@ from pydantic_core import from_json
 
 from truerate.arrays import Ints
 from truerate.calibration.links import Link
-from truerate.engine import Forest
+from truerate.engine.forest import Forest
 from truerate.model.formats import ubjson
 from truerate.model.formats.trees import TreeModel, cut_below, join_cuts, reading, with_missing
 from truerate.settings import Level
