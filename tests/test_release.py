@@ -140,6 +140,18 @@ def test_a_bundle_and_an_output_in_format_1_open_whole(tmp_path):
     )
 
 
+@pytest.mark.filterwarnings("ignore:Trying to unpickle")
+@pytest.mark.parametrize("version", ["v1", "v2", "v3"], ids=["logistic", "forest", "catboost"])
+def test_a_pickle_in_format_1_scores_as_it_did(version):
+    folder = ROOT / "tests/format_1_pickles"
+    then = pl.read_parquet(folder / "scored.parquet")
+
+    now = truerate.load(folder / "artifacts", version).score(then)
+
+    for name in ("probability", "margin"):
+        assert now[name].to_list() == pytest.approx(then[f"{version}_{name}"].to_list(), abs=1e-12)
+
+
 def test_a_ban_on_executable_memory_gets_a_message_and_no_crash(project):
     def deny_write_execute():
         """Do what systemd's MemoryDenyWriteExecute does. It needs Linux 6.3."""

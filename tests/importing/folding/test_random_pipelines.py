@@ -15,7 +15,7 @@ from tests.importing.folding.pipelines import (
     rows,
 )
 from truerate.bundle.store import Store
-from truerate.engine import Forest
+from truerate.engine.forest import Forest
 from truerate.model.folded import read_folded
 
 
