@@ -120,6 +120,7 @@ class Settings(BaseSettings):
     training: Place | None = Field(default=None, repr=False)
     id: Names = ()
     segments: Names = ()
+    monitored: str | None = None
     horizon_days: int | None = Field(default=None, ge=0, le=36_500)
     unlabelled: Level | None = None
     positive: Level | None = None

@@ -13,6 +13,7 @@ select
     floor(ln(safe_probability / (1 - safe_probability)) * $steps_per_log_odds) as step,
     happened,  -- null without a label
     count(*) as n,
+    count_if(is_compared) as n_compared,
     count_if(matched) as n_matched,
     sum(probability) as predicted,
     sum(probability * probability) as predicted_squared,

@@ -10,6 +10,7 @@ totals as (
         is_total,
         segment_value,
         sum(n)::bigint as n_scored,
+        sum(n_compared)::bigint as n_compared,
         sum(n_matched)::bigint as n_matched,
         coalesce(sum(n) filter (happened is not null), 0)::bigint as n_labelled,
         sum(predicted) / n_scored as predicted_mean,

@@ -35,6 +35,9 @@ class Details:
     reference_days: dict[date, tuple[Numbers, ...]]
     frozen: Calibrator | None
     drift: tuple[Drift, ...]
+    monitored: str | None = None  # the column that says which rows are compared with outcomes
+    is_dated: bool = False  # the features depend on the date
+    signals: tuple[str, ...] = ()  # the night's warnings about its rows
 
     def drift_rows(self, run_id: str) -> list[dict[str, object]]:
         stamp = {"model_version": self.model_version, "run_id": run_id}

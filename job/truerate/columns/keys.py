@@ -1,4 +1,4 @@
-"""The columns that are copied to the scores: the id and the segments."""
+"""The columns that are copied to the scores: the id, the segments, and `monitored`."""
 
 from truerate.columns.names import is_among
 from truerate.errors import SettingsError
@@ -12,6 +12,7 @@ _RESERVED = (
     "run_id",
     "label",
     "matched",
+    "is_compared",
 )
 
 
@@ -20,7 +21,7 @@ def key_columns(settings: Settings) -> tuple[tuple[str, ...], tuple[str, ...]]:
     ids = tuple(name for name in dict.fromkeys(settings.id) if not is_among(name, ["score_date"]))
     if not ids:
         raise SettingsError('Set id to the columns that identify a row, such as id = ["user_id"].')
-    for name in (*ids, *settings.segments):
+    for name in (*ids, *settings.segments, *filter(None, [settings.monitored])):
         if name.lower() in (*_RESERVED, "score_date"):
-            raise SettingsError(f"{name} cannot be an id or a segment. Rename it in the query.")
+            raise SettingsError(f"{name} cannot be copied to the scores. Rename it in the query.")
     return ids, tuple(dict.fromkeys(settings.segments))

@@ -39,6 +39,7 @@ def compare(project: Project, published: Published, joined: str, *, mature: bool
         rows = with_column(rows, "n_labelled", [0] * len(rows))
         rows = with_column(rows, "predicted_mean_labelled", [None] * len(rows))
     rows = _blank_where_unlabelled(rows, min_coverage=settings.min_coverage)
+    rows = rows.drop_columns("n_compared")
     is_labelled = overall_rows(rows)["gap"][0].is_valid
     rows = _with_frozen_means(session, rows, details, joined, is_labelled=is_labelled)
     is_in_sample = any(first <= published.day <= last for first, last in details.fitted_on)
@@ -51,14 +52,17 @@ def compare(project: Project, published: Published, joined: str, *, mature: bool
 def _aggregate(
     session: Session, published: Published, joined: str, *, mature: bool
 ) -> tuple[pa.Table, pa.Table]:
-    """Return rows of `monitoring` and `reliability`, from a pass for each class and segment."""
+    """Return rows of `monitoring` and `reliability`, from a pass for each class and segment.
+
+    The first have one more column, `n_compared`: the rows that should get labels.
+    """
     details = published.details
     classes, segments = details.classes, details.segments or (None,)
     many_passes = len(classes.outputs) * len(segments) > 1
     session.define("truerate_joined", _narrowed(joined, details), stored=many_passes and mature)
     steps = 0 if not mature else EXACT_STEPS if details.n_rows <= EXACT_UP_TO else COARSE_STEPS
     cells = packaged("monitoring/cells").replace("$steps_per_log_odds", str(steps))
-    figures, bins = [], []
+    figures, bins, n_compared = [], [], []
     for output, name in enumerate(classes.output_names):
         stamp = {
             "class": name,
@@ -73,12 +77,14 @@ def _aggregate(
                     probability_{output} as probability,
                     raw_{output} as raw_probability,
                     label = {classes.outputs[output]} as happened,
-                    matched
+                    matched,
+                    is_compared
                 from truerate_joined
             """
             session.define("truerate_outcomes", outcomes)
             session.define("truerate_cells", cells, stored=True)
             found = _run(session, "monitoring/figures")
+            n_compared.append(found["n_compared"].to_numpy()[index > 0 : None if segment else 1])
             overall, by_value = found.slice(0, 1), found.slice(1)
             if index == 0:  # every segment's pass gives the same overall row
                 figures.append(_as_rows_of("monitoring", overall, stamp))
@@ -87,7 +93,8 @@ def _aggregate(
         if mature:
             found = _run(session, "monitoring/reliability")
             bins.append(_as_rows_of("reliability", found, stamp))
-    return _stacked("monitoring", figures), _stacked("reliability", bins)
+    rows = _stacked("monitoring", figures).append_column("n_compared", [np.concatenate(n_compared)])
+    return rows, _stacked("reliability", bins)
 
 
 def _run(session: Session, name: str) -> pa.Table:
@@ -104,7 +111,7 @@ def _narrowed(joined: str, details: Details) -> str:
         *(f"{raw} as raw_{i}" for i, raw in enumerate(_raw_probabilities(details))),
         *(f"{segment}::varchar as segment_{i}" for i, segment in enumerate(segments)),
     ]
-    return f"select {', '.join(needed)}, label, matched from ({joined})"
+    return f"select {', '.join(needed)}, label, matched, is_compared from ({joined})"
 
 
 def _raw_probabilities(details: Details) -> list[str]:
@@ -145,12 +152,12 @@ def _feed_is_dead(overall: pa.Table, details: Details, settings: Settings) -> bo
     means = overall["predicted_mean"].to_pylist()
     by_class = [1 - means[0], *means] if details.classes.is_binary else means
     absent = details.classes.require(settings.unlabelled, setting="unlabelled")
-    return bool((1 - by_class[absent]) * details.n_rows >= MANY_EXPECTED)
+    return bool((1 - by_class[absent]) * overall["n_compared"][0].as_py() >= MANY_EXPECTED)
 
 
 def _blank_where_unlabelled(rows: pa.Table, *, min_coverage: float) -> pa.Table:
     """Leave no actual rate, nor anything made from one, where too few rows have labels."""
-    n_needed = np.maximum(min_coverage * rows["n_scored"].to_numpy(), 1)
+    n_needed = np.maximum(min_coverage * rows["n_compared"].to_numpy(), 1)
     is_labelled = pa.array(rows["n_labelled"].to_numpy() >= n_needed)
     for name in NEED_LABELS:
         rows = with_column(rows, name, pc.if_else(is_labelled, rows[name], None))

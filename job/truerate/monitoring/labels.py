@@ -100,7 +100,20 @@ def _aliases(details: Details) -> list[str]:
 def join_labels(
     project: Project, published: Published, labels: Labels | None, *, mature: bool = True
 ) -> str:
-    """Return a query of the scores, each once, with `label` as a class's position and `matched`."""
+    """Return a query of the scores, each once, with `label` as a class's position and `matched`.
+
+    Under `monitored`, a row that is not compared has neither.
+    """
+    joined = _joined(project, published, labels, mature=mature)
+    if not (flag := published.details.monitored):
+        return f"select *, true as is_compared from ({joined})"
+    return f"""
+        select * replace (if(is_compared, label, null) as label, is_compared and matched as matched)
+        from (select *, coalesce({quote(flag)}::boolean, false) as is_compared from ({joined}))
+    """
+
+
+def _joined(project: Project, published: Published, labels: Labels | None, *, mature: bool) -> str:
     session, settings, details = project.session, project.settings, published.details
     scores = f"({project.output.read('scores', published.day, published.day)})"
     absent = _NO_LABEL

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, timedelta
 from pathlib import Path
 
@@ -66,10 +66,12 @@ def score_night(project: Project, job: Job, bundle: Bundle, stager: Stager) -> N
         staged = Staged(
             tuple(part.file for part in parts), parts[0].schema, scratch, project.session.patience
         )
-        details = _checked(project, job, bundle, staged, tally)
+        details = replace(_checked(project, job, bundle, staged, tally), is_dated=parts[0].is_dated)
         recent = project.output.rows("feature_drift", day - timedelta(7), day - timedelta(1))
-        for signal in signals(bundle, details.drift, tally.n_rows, recent):
-            run.warn(f"{day}: {signal}")
+        found = signals(bundle, details.drift, tally.n_rows, recent)
+        details = replace(details, signals=tuple(f"{day}: {signal}" for signal in found))
+        for signal in details.signals:
+            run.warn(signal)
 
         # `scores` is the commit point. What goes before it lets `monitor` finish after a crash.
         project.output.append(
@@ -119,4 +121,5 @@ def _checked(project: Project, job: Job, bundle: Bundle, staged: Staged, tally: 
         manifest.reference.days if manifest.reference else {},
         manifest.frozen,
         tuple(drift),
+        job.settings.monitored,
     )

@@ -1,5 +1,6 @@
 """Stream a date's rows, or a partition of them, through a bundle into an unpublished file."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass, field
@@ -33,6 +34,7 @@ from truerate.warehouse.sql import literal
 SMALLEST_ROW_GROUP = 16_384
 # PostgreSQL's NUMERIC can arrive as either. A column keeps its first, while its values allow.
 _NUMERIC_TYPES = {"DOUBLE", "DECIMAL(38,0)"}
+_FLAG_TYPE = re.compile(r"BOOLEAN|U?(TINY|SMALL|BIG)INT|U?INTEGER")
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,7 @@ class Part:
     file: StagedFile
     schema: pa.Schema
     tally: Tally
+    is_dated: bool  # the features depend on the date, so a missed one can be scored later
 
 
 class ChunkScorer:
@@ -65,11 +68,17 @@ class ChunkScorer:
         self._job, self._bundle, self._destination = job, bundle, destination
         self._ids, self._segments = key_columns(job.settings)
         problems, found = [], {}
-        for name in (*self._ids, *self._segments):
+        monitored = job.settings.monitored
+        for name in (*self._ids, *self._segments, *filter(None, [monitored])):
             try:
                 found[name] = rows.require(name)
             except DataError as error:
-                problems.append(f"{error} Select it, or correct id and segments.")
+                problems.append(f"{error} Select it, or correct the setting that names it.")
+        if monitored in found and not _FLAG_TYPE.fullmatch(type_ := found[monitored][1]):
+            problems.append(
+                f"{monitored} is {type_}, and monitored needs true or false. Compute that in the "
+                "features query, such as: campaign = 'control' as is_control"
+            )
         try:
             positions = bundle.contract.check(rows.names)
         except DataError as error:
@@ -156,7 +165,8 @@ def stage(project: Project, job: Job, bundle: Bundle, path: Path) -> Part | None
                     writer.write_table, chain([first], groups), in_background=session.threads > 1
                 )
         file = StagedFile(str(path), tally.n_rows, path.stat().st_size)
-        return Part(file, plain(first.schema), tally)
+        is_dated = job.query.uses_date(session) or bool(rows.find("score_date"))
+        return Part(file, plain(first.schema), tally, is_dated)
 
 
 def _row_groups(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
