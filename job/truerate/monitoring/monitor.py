@@ -3,7 +3,7 @@
 1. Plan (`date_states.py`): which open dates need a visit.
 2. Measure (`measuring.py`): compare each one's scores with its labels.
 3. Judge (`alerts/judging.py`): which episodes open and clear.
-4. Write (`writing.py`), and tell the webhook (`notifications.py`).
+4. Write (`writing.py`).
 
 Each step returns values for the next, and only the last changes the output.
 """
@@ -22,7 +22,6 @@ from truerate.monitoring.date_states import Calendar, Marker, plan_dates
 from truerate.monitoring.figures import Summary
 from truerate.monitoring.history import History
 from truerate.monitoring.measuring import measure_dates
-from truerate.monitoring.notifications import send_unsent
 from truerate.monitoring.writing import close_finished_dates, write_results
 from truerate.project import Project
 from truerate.warehouse.output.runs import Run, recorded
@@ -70,8 +69,6 @@ def monitor_dates(
         latest = max(summaries, default=None)
         if latest in visits.measured and (warning := unusual_row_count(summaries, latest)):
             run.warn(warning)
-        if project.settings.webhook:
-            send_unsent(project, run)
 
         if problems := list(dict.fromkeys(visits.problems))[:MOST_PROBLEMS_SHOWN]:
             raise DataError("\n".join(["The scores stay published.", *problems]))

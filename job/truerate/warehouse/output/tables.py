@@ -1,11 +1,13 @@
 """The output tables. Every one also has `score_date`, and `scores` follows the bundle."""
 
 from collections.abc import Iterable, Mapping
+from datetime import date
 from typing import Any
 
 import pyarrow as pa
 
 OWNER = "truerate_owner"
+UNDATED = date(1970, 1, 1)  # the `score_date` of rows that are about the job, and no date
 
 _TEXT, _COUNT, _NUMBER, _DATE = pa.string(), pa.int64(), pa.float64(), pa.date32()
 _TIME, _FLAG = pa.timestamp("us", "UTC"), pa.bool_()
@@ -14,6 +16,23 @@ _TIME, _FLAG = pa.timestamp("us", "UTC"), pa.bool_()
 def _schema(*groups: tuple[str, pa.DataType]) -> pa.Schema:
     return pa.schema((name, type_) for names, type_ in groups for name in names.split())
 
+
+_EVENTS = _schema(
+    ("alert_id model_id class segment segment_value event direction", _TEXT),
+    ("window_start", _DATE),
+    ("window_days", _COUNT),
+    ("predicted_mean actual_rate", _NUMBER),
+    ("message", _TEXT),
+    ("as_of", _DATE),
+    ("sequence", _COUNT),
+    ("notify", _FLAG),
+)
+_RUNS = _schema(
+    ("run_id command", _TEXT),
+    ("started_at finished_at", _TIME),
+    ("n_rows", _COUNT),
+    ("model_version scored_by query_hash outcome error warnings", _TEXT),
+)
 
 SCHEMAS = {
     "monitoring": _schema(
@@ -35,31 +54,26 @@ SCHEMAS = {
         ("predicted_mean raw_mean actual_rate gap", _NUMBER),
         ("run_id", _TEXT),
     ),
+    "deciles": _schema(
+        ("model_version class", _TEXT),
+        ("decile n_labelled", _COUNT),
+        ("predicted_mean predicted_variance actual_rate", _NUMBER),
+        ("model_id run_id", _TEXT),
+    ),
     "feature_drift": _schema(
         ("model_version feature", _TEXT),
         ("null_share unseen_share psi", _NUMBER),
         ("run_id", _TEXT),
     ),
-    "alerts": _schema(
-        ("alert_id model_id class segment segment_value event direction", _TEXT),
-        ("window_start", _DATE),
-        ("window_days", _COUNT),
-        ("predicted_mean actual_rate", _NUMBER),
-        ("message", _TEXT),
-        ("as_of", _DATE),
-        ("sequence", _COUNT),
-        ("notify", _FLAG),
-    ),
-    "runs": _schema(
-        ("run_id command", _TEXT),
-        ("started_at finished_at", _TIME),
-        ("n_rows", _COUNT),
-        ("model_version scored_by query_hash outcome error warnings", _TEXT),
-    ),
+    "alerts": _EVENTS,
+    "ranking_alerts": _EVENTS,
+    "runs": _RUNS,
     # The rest are truerate's own bookkeeping.
     "open_dates": _schema(("run_id labels_hash", _TEXT)),  # the dates that `monitor` must visit
     "run_details": _schema(("run_id details", _TEXT)),  # what it needs to know of a night, as JSON
     "notifications": _schema(("alert_id", _TEXT), ("sent_at", _TIME)),
+    "latest_attempts": _schema(("command", _TEXT), ("attempt", _TEXT)),  # at `UNDATED`; as JSON
+    "notices": _schema(("key kind message", _TEXT), ("is_sent", _FLAG)),  # at `UNDATED`
     OWNER: _schema(("name", _TEXT), ("claimed_at", _TIME)),  # the project's name, if it has one
 }
 TABLES = ("scores", *SCHEMAS)
