@@ -10,6 +10,7 @@ from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo
 
 from pydantic import (
+    AfterValidator,
     BaseModel,
     BeforeValidator,
     ConfigDict,
@@ -21,6 +22,7 @@ from pydantic import (
 from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode, SettingsConfigDict
 
 from truerate.errors import SettingsError
+from truerate.schedule import Schedule, check_cron
 from truerate.secrets import Secrets, read_text
 
 FILE_NAME = "truerate.toml"
@@ -129,6 +131,7 @@ class Settings(BaseSettings):
     timezone: str = "UTC"
     reasons: int = Field(default=0, ge=0, le=100)
     allow_broken: Names = ()
+    schedule: Annotated[str, AfterValidator(check_cron)] | None = None
     catch_up_days: int = Field(default=7, ge=0, le=3650)
     min_coverage: Share = 0.95
     restatement_days: int = Field(default=7, ge=0, le=3650)
@@ -214,6 +217,10 @@ class Settings(BaseSettings):
         if self.webhook:
             secrets.add_webhook(self.webhook)
         return secrets
+
+    @property
+    def due(self) -> Schedule:
+        return Schedule(self.schedule, self.timezone)
 
     def today(self) -> date:
         """Return the date on which a CronJob was due, or else the date now."""

@@ -10,6 +10,7 @@ from truerate.columns.keys import key_columns
 from truerate.errors import InputError, NoRows, SettingsError, listing
 from truerate.progress import track
 from truerate.project import Project
+from truerate.schedule import Schedule
 from truerate.scoring.night import Night, Stager, score_night, stage_here
 from truerate.scoring.rewrites import Rerun, undated_refusal
 from truerate.scoring.staging import Job
@@ -21,6 +22,7 @@ from truerate.warehouse.session import Session
 log = logging.getLogger(__name__)
 
 MAX_RANGE_DAYS = 3_660
+_LONGEST_PAUSE = 100  # days without scores after which a job is new again; over a quarter
 
 
 @dataclass(frozen=True)
@@ -40,9 +42,15 @@ class Period:
                 f"{self.first} to {self.last}. Correct --from and --to."
             )
 
-    @property
-    def days(self) -> list[date]:
-        return [self.first + timedelta(n) for n in range((self.last - self.first).days + 1)]
+    def days(self, schedule: Schedule) -> list[date]:
+        """Return the one date that was named, or those of a range that are due."""
+        days = schedule.days(self.first, self.last) if self.is_range else [self.first]
+        if not days:
+            raise SettingsError(
+                f"No date from {self.first} to {self.last} is due under the schedule "
+                f"{schedule.cron}. Widen the range, or name a date with --date."
+            )
+        return days
 
 
 @dataclass
@@ -65,7 +73,7 @@ def score_period(project: Project, period: Period, *, model: str | None, replace
     if period.is_range and earlier and not replace:
         scored.already_scored = sorted(earlier)
         log.info("Skipping %d scored dates. --replace scores them again.", len(earlier))
-    days = [*missed, *sorted(set(period.days) - set(scored.already_scored))]
+    days = [*missed, *sorted(set(period.days(project.settings.due)) - set(scored.already_scored))]
     plan = _plan(project, query, period, days, earlier=earlier, model=model, replace=replace)
 
     with ExitStack() as stack:
@@ -148,14 +156,16 @@ def _is_dated(session: Session, query: Query, period: Period) -> bool:
 
 
 def _missed(project: Project, query: Query, period: Period) -> list[date]:
-    """Return the recent dates without scores, since the first that has any."""
+    """Return the recent scheduled dates without scores, since the first that has any."""
     settings, yesterday = project.settings, period.first - timedelta(1)
-    recent = [period.first - timedelta(n) for n in range(settings.catch_up_days, 0, -1)]
+    recent = settings.due.days(period.first - timedelta(settings.catch_up_days), yesterday)
     if not recent:
         return []
     scored = project.output.versions(recent[0], yesterday)
     missed = [day for day in recent if day not in scored]
-    is_new_job = missed and not project.output.attempted(recent[0] - timedelta(90), recent[0])
+    is_new_job = missed and not project.output.attempted(
+        recent[0] - timedelta(_LONGEST_PAUSE), recent[0]
+    )
     if is_new_job:
         missed = [day for day in missed if day > min(scored, default=date.max)]
     if missed and not _is_dated(project.session, query, period):
