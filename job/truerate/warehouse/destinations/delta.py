@@ -76,6 +76,10 @@ class DeltaFolder:
             opened.alter.add_columns([field for field in wanted.fields if field.name in added])
         return opened
 
+    def create(self, table: str, day: date, schema: pa.Schema) -> None:
+        with self._store.classified():
+            self._with_columns(table, schema)
+
     def write(self, table: str, day: date, rows: Staged | pa.Table, key: str | None) -> None:
         with self._store.classified():
             opened = self._with_columns(table, rows.schema)

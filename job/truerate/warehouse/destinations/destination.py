@@ -63,6 +63,9 @@ class Destination(Protocol):
 
     def last_date(self, table: str) -> date | None: ...
 
+    def create(self, table: str, day: date, schema: pa.Schema) -> None:
+        """Make an empty table, and change none that exists. A folder keeps it under `day`."""
+
     def write(self, table: str, day: date, rows: Staged | pa.Table, key: str | None) -> None:
         """Replace a date's rows at one stroke: all of them, or those with these rows' keys."""
 

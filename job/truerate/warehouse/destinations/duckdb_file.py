@@ -49,10 +49,13 @@ class DuckDBFile:
         ]
         return last
 
+    def create(self, table: str, day: date, schema: pa.Schema) -> None:
+        self.write(table, day, schema.empty_table(), key=schema.names[0])  # no key, so no row goes
+
     def write(self, table: str, day: date, rows: Staged | pa.Table, key: str | None) -> None:
         session, db = self._session, self._session.db
         if not Path(self._path).exists():
-            self._create()
+            self._create_file()
         source = f"({rows.select()})" if isinstance(rows, Staged) else session.register(rows)
         new = f"select {literal(day)} as score_date, * from {source}"
         target, types = (
@@ -72,7 +75,7 @@ class DuckDBFile:
             raise
         db.commit()
 
-    def _create(self) -> None:
+    def _create_file(self) -> None:
         """Make the file under another name, because one that is half made cannot be opened."""
         path = Path(self._path)
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -23,10 +23,9 @@ from truerate.warehouse.sql import own_parquet, parquet_files
 from truerate.warehouse.stores import delta
 from truerate.warehouse.stores.folders import open_folder
 
-_DATED, _WHOLE = "score_date=", "data.parquet"
-_OWN_FILE = re.compile(
-    r"(data|[0-9a-f]{16})\.parquet"
-)  # a whole date, or rows with one set of keys
+_DATED, _WHOLE, _EMPTY = "score_date=", "data.parquet", f"{0:016}.parquet"
+# A whole date, or rows with one set of keys.
+_OWN_FILE = re.compile(r"(data|[0-9a-f]{16})\.parquet")
 
 
 class ParquetFolder:
@@ -57,6 +56,10 @@ class ParquetFolder:
         days = (day for day in reversed(self._days(table)) if self._files_of(table, [day]))
         return next(map(date.fromisoformat, days), None)
 
+    def create(self, table: str, day: date, schema: pa.Schema) -> None:
+        """Write a file of no rows, since a glob that matches nothing is an error."""
+        self._files.write(f"{table}/{_DATED}{day}/{_EMPTY}", _as_parquet(schema.empty_table()))
+
     def write(self, table: str, day: date, rows: Staged | pa.Table, key: str | None) -> None:
         folder = f"{table}/{_DATED}{day}"
         if isinstance(rows, Staged):
@@ -65,11 +68,8 @@ class ParquetFolder:
             self._files.put(f"{folder}/{_WHOLE}", file)
         elif rows.num_rows:
             keys = key and sha256(str(rows[key].to_pylist()).encode()).hexdigest()[:16]
-            content = pa.BufferOutputStream()
-            with parquet_writer(content, rows.schema) as writer:
-                writer.write_table(rows)
             name = f"{keys}.parquet" if key else _WHOLE
-            self._files.write(f"{folder}/{name}", content.getvalue().to_pybytes())
+            self._files.write(f"{folder}/{name}", _as_parquet(rows))
         elif not key:
             self._files.delete_file(f"{folder}/{_WHOLE}")
 
@@ -140,6 +140,13 @@ def dated_files(files: list[str], limit: int | None) -> str | None:
     rows = parquet_files(files, ", hive_partitioning = false, filename = 'truerate_file'")
     day = rf"regexp_extract(truerate_file, '{_DATED}([\d-]+)/[^/]*$', 1)::date as score_date"
     return f"select {day}, * exclude (truerate_file) from {rows}" + f" limit {limit}" * bool(limit)
+
+
+def _as_parquet(rows: pa.Table) -> bytes:
+    content = pa.BufferOutputStream()
+    with parquet_writer(content, rows.schema) as writer:
+        writer.write_table(rows)
+    return bytes(content.getvalue().to_pybytes())
 
 
 def _one_file(staged: Staged) -> str:

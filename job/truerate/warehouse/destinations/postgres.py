@@ -47,10 +47,13 @@ class Postgres:
 
         return self._server.transaction(last)
 
+    def create(self, table: str, day: date, schema: pa.Schema) -> None:
+        self._server.transaction(lambda transaction: _fit(transaction, table, _dated(schema)))
+
     def write(self, table: str, day: date, rows: Staged | pa.Table, key: str | None) -> None:
         if long := [name for name in rows.schema.names if len(name.encode()) > LONGEST_NAME]:
             raise DataError(f"The column name {long[0]} is too long for PostgreSQL. Shorten it.")
-        schema = rows.schema.insert(0, pa.field("score_date", pa.date32()))
+        schema = _dated(rows.schema)
         batches = rows.batches() if isinstance(rows, Staged) else rows.to_batches()
         dated = (pa.record_batch([pa.repeat(day, len(b)), *b.columns], schema) for b in batches)
         old_rows = f"score_date = {literal(day)}"
@@ -113,6 +116,10 @@ class _Table:
         is_table = kind in ("r", "p")  # plain or partitioned
         types = {column: type_ for *_, column, type_ in rows if is_table}
         return _Table(own_schema, name, types if kind else None)
+
+
+def _dated(schema: pa.Schema) -> pa.Schema:
+    return schema.insert(0, pa.field("score_date", pa.date32()))
 
 
 def _lock(transaction: Transaction, name: str) -> None:
