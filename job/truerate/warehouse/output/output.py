@@ -1,21 +1,27 @@
 """The output tables, wherever they live."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from datetime import date
+from datetime import date, timedelta
+from functools import partial
 from pathlib import Path
-from typing import Any, assert_never
+from typing import Any, TypeVar, assert_never
 
 import pyarrow as pa
 
+from truerate.errors import TruerateError
+from truerate.settings import Settings
 from truerate.warehouse.destinations.destination import Destination, Staged
 from truerate.warehouse.destinations.parquet import ParquetFolder
 from truerate.warehouse.location import Kind, Location, is_on_s3
 from truerate.warehouse.output.tables import SCHEMAS, as_table
-from truerate.warehouse.session import Row, Session
+from truerate.warehouse.session import Row, Session, open_session
 from truerate.warehouse.sql import literal, own_parquet, quote
 from truerate.warehouse.stores.folders import STAGING
 from truerate.warehouse.stores.scratch import scratch_folder
+from truerate.warehouse.waits import CLEAN_UP_SECONDS, Watchdog
+
+Result = TypeVar("Result")
 
 
 class Output:
@@ -26,6 +32,7 @@ class Output:
         self.location = session.locate(session.settings.output, setting="output")
         self.destination = _destination(session, self.location)
         self._columns: dict[str, dict[str, str] | None] = {}
+        self._filled: set[str] = set()
 
     def staging(self) -> AbstractContextManager[Path]:
         """Open a folder for unfinished scores, from which the destination can take them cheaply."""
@@ -45,9 +52,19 @@ class Output:
 
     def _write(self, table: str, day: date, rows: Staged | pa.Table, key: str | None) -> None:
         self._columns.pop(table, None)
+        if isinstance(rows, Staged) or rows.num_rows:
+            self._filled.add(table)
         self.session.retrying(
             lambda: self.destination.write(table, day, rows, key), f"write {table} for {day}"
         )
+
+    def create_missing(self, day: date) -> None:
+        """Create, empty, each table that has had no rows yet, so that any query can name it."""
+        for table, schema in SCHEMAS.items():
+            if table not in self._filled and self.columns(table) is None:
+                del self._columns[table]
+                create = partial(self.destination.create, table, day, schema)
+                self.session.retrying(create, f"create {table}")
 
     def columns(self, table: str) -> dict[str, str] | None:
         """Return a table's columns and their types, or None if nothing has that name."""
@@ -119,6 +136,10 @@ class Output:
         days = self.rows("run_details", first, last, "distinct score_date")
         return [row["score_date"] for row in days]
 
+    def was_running_before(self, day: date) -> bool:
+        """Tell whether the job has scored this date, or any in the quarter before it."""
+        return bool(self.attempted(day - timedelta(100), day))
+
     def versions(self, first: date, last: date) -> dict[date, str]:
         """Return the version that scored each date that has scores."""
         days = [first] if first == last else self.attempted(first, last)
@@ -133,6 +154,23 @@ class Output:
             return next(iter(self.session.rows(select)), None) if select else None
 
         return self.session.retrying(first, f"read {table}")
+
+
+def apart(settings: Settings, action: Callable[[Output], Result]) -> Result | None:
+    """Try something once and briefly, on a new session. Return None if the output fails.
+
+    It is for cleaning up after a failure: the command's own session may be interrupted, or stuck on
+    its server.
+    """
+
+    def attempt() -> Result:
+        with open_session(settings.model_copy(update={"retries": 0})) as session:
+            return action(Output(session))
+
+    try:
+        return Watchdog(CLEAN_UP_SECONDS).run(attempt)
+    except (OSError, TruerateError):
+        return None
 
 
 def _destination(session: Session, location: Location) -> Destination:

@@ -5,15 +5,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from datetime import UTC, date, datetime
-from functools import partial
 from secrets import token_hex
 
 from truerate.errors import InputError, TruerateError
-from truerate.settings import Settings
 from truerate.warehouse.faults import was_interrupted
-from truerate.warehouse.output.output import Output
-from truerate.warehouse.session import Row, open_session
-from truerate.warehouse.waits import briefly
+from truerate.warehouse.output.output import Output, apart
+from truerate.warehouse.session import Row
 
 log = logging.getLogger(__name__)
 
@@ -54,10 +51,11 @@ class Run:
 
 @contextmanager
 def recorded(output: Output, run: Run, day: date) -> Iterator[None]:
-    def record() -> None:
+    def record(output: Output) -> Run:
         output.append("runs", day, [run.as_row()])
+        return run
 
-    record()
+    record(output)
     try:
         yield
     except BaseException as error:
@@ -65,19 +63,11 @@ def recorded(output: Output, run: Run, day: date) -> Iterator[None]:
         run.error = output.session.secrets.redact(str(error)) or None
         if isinstance(error, InputError):  # the output is well, and deserves the usual patience
             try:
-                record()
+                record(output)
             except TruerateError as second:
                 log.warning("%s %s", _NOT_RECORDED, second)
-        else:
-            briefly(
-                partial(_record_apart, output.session.settings, run, day), otherwise=_NOT_RECORDED
-            )
+        elif not apart(output.session.settings, record):
+            log.warning("%s", _NOT_RECORDED)
         raise
     run.outcome, run.finished_at = "succeeded", _now()
-    record()
-
-
-def _record_apart(settings: Settings, run: Run, day: date) -> None:
-    """Try once, on a new session: the run's own may be interrupted, or stuck on its server."""
-    with open_session(settings.model_copy(update={"retries": 0})) as session:
-        Output(session).append("runs", day, [run.as_row()])
+    record(output)
