@@ -1,0 +1,117 @@
+"""What the latest mature dates say: whether labels come, and what the first calibrator would do."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import date, timedelta
+from functools import partial
+from itertools import groupby
+
+from truerate.errors import listing
+from truerate.health.findings import Finding, Kind, Rates
+from truerate.monitoring.statuses import JUDGED
+from truerate.project import Project
+from truerate.settings import Settings
+from truerate.warehouse.session import Row
+
+GRACE_DAYS = 2  # for labels that land after the night's run, or only on weekdays
+RECENT_DAYS, SEARCH_DAYS = 14, 400
+
+_COLUMNS = (
+    "score_date", "class", "model_id", "status",
+    "n_labelled", "predicted_mean_labelled", "frozen_mean", "actual_rate",
+)  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    settings: Settings
+    last_mature: date  # any date up to this one should have its outcomes
+    mature: set[date]  # recent scored dates that should
+    labelled: list[Row]  # their overall rows of `monitoring` that do, in order
+
+    def judged(self, model_id: str) -> list[Row]:
+        """Return the rows that are evidence about a model."""
+        return [r for r in self.labelled if r["model_id"] == model_id and r["status"] in JUDGED]
+
+    def latest_rates(self, model_id: str) -> list[Rates]:
+        rows = self.judged(model_id)
+        return [
+            Rates(
+                row["score_date"], row["class"], row["predicted_mean_labelled"], row["actual_rate"]
+            )
+            for row in rows
+            if row["score_date"] == rows[-1]["score_date"]
+        ]
+
+    def overdue(self) -> Iterator[Finding]:
+        """A date counts until a later one has labels, and then until its own are given up on."""
+        labelled = {row["score_date"] for row in self.labelled}
+        given_up = self.last_mature - timedelta(self.settings.restatement_days)
+        after = min(max(labelled, default=date.min), given_up)
+        due = self.last_mature - timedelta(GRACE_DAYS)
+        if days := sorted(day for day in self.mature - labelled if after < day < due):
+            which = (
+                listing(days)
+                if len(days) < 4
+                else f"{len(days)} dates from {days[0]} to {days[-1]}"
+            )
+            yield Finding(
+                Kind.LABELS,
+                f"Outcomes are overdue for {which}, so the model is not being checked. See that "
+                f"labels has rows for {self.settings.min_coverage:.0%} of each date's"
+                f"{' monitored' * bool(self.settings.monitored)} ids, and that `truerate run` or "
+                "`monitor` runs. If they always come this late, raise horizon_days.",
+            )
+
+    def first_calibrator(self, model_id: str) -> Iterator[tuple[str, Finding | None]]:
+        """Yield, by class, how far the calibrator from before any recalibration is off.
+
+        It is a finding too if that is beyond the tolerance.
+        """
+        rows = sorted(self.judged(model_id), key=lambda row: row["class"])
+        for name, group in groupby(rows, key=lambda row: row["class"]):
+            own = list(group)[-RECENT_DAYS:]
+            n_rows = sum(row["n_labelled"] for row in own)
+            first, now, actual = (
+                sum(row["n_labelled"] * row[column] for row in own) / n_rows
+                for column in ("frozen_mean", "predicted_mean_labelled", "actual_rate")
+            )
+            sentence = (
+                f"Without recalibration the model would have predicted {first:.1%} for class "
+                f"{name} from {own[0]['score_date']} to {own[-1]['score_date']}. It predicted "
+                f"{now:.1%}, and {actual:.1%} happened."
+            )
+            gap = _log_odds(actual, n_rows) - _log_odds(first, n_rows)
+            error = 1 / math.sqrt(n_rows * first * (1 - first) + 1)  # of that gap, from sampling
+            is_beyond = abs(gap) > math.log1p(self.settings.tolerance) + 2 * error
+            key = f"{model_id} {name} {'under' if gap > 0 else 'over'}"
+            yield sentence, Finding(Kind.DRIFT, sentence, key) if is_beyond else None
+
+
+def _log_odds(rate: float, n_rows: int) -> float:
+    """Half a row on each side keeps it finite."""
+    return math.log((rate * n_rows + 0.5) / ((1 - rate) * n_rows + 0.5))
+
+
+def read_outcomes(project: Project, last_scored: date, as_of: date) -> Outcomes:
+    settings, output = project.settings, project.output
+    last_mature = as_of - timedelta(settings.horizon_days or 0)
+    last = min(last_mature, last_scored)
+    still_open = {row["score_date"] for row in output.rows("open_dates", None, last)}
+
+    def overall_rows(first: date) -> list[Row]:
+        needed = (*_COLUMNS, "segment")
+        if not (rows := output.read("monitoring", first, last, needed=needed)):
+            return []
+        return project.session.rows(
+            f"select {', '.join(_COLUMNS)} from ({rows}) where segment is null order by 1, 2"
+        )
+
+    for back in (RECENT_DAYS, SEARCH_DAYS):  # the short search does for daily dates
+        first = min([last - timedelta(back), *still_open])
+        rows = project.session.retrying(partial(overall_rows, first), "read monitoring")
+        if labelled := [row for row in rows if row["actual_rate"] is not None]:
+            break
+    mature = still_open | {row["score_date"] for row in rows}
+    return Outcomes(settings, last_mature, mature, labelled)

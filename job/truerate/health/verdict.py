@@ -1,0 +1,131 @@
+"""Is the job well? Everything here only reads."""
+
+from collections.abc import Iterator
+from datetime import date, timedelta
+from functools import partial
+
+from truerate.bundle.details import Details
+from truerate.errors import TruerateError, listing
+from truerate.health.attempts import failures, latest_attempts
+from truerate.health.findings import NEED_ATTENTION, Finding, Health, Kind, Rates, State
+from truerate.health.outcomes import read_outcomes
+from truerate.monitoring.labels import Published
+from truerate.project import Project
+from truerate.warehouse.output.output import Output
+from truerate.warehouse.session import Row
+from truerate.warehouse.sql import literal, packaged
+
+MOST_SEGMENTS = 5  # whose alerts are spelled out
+
+
+def check_health(project: Project, as_of: date) -> Health:
+    settings, attempts = project.settings, latest_attempts(project.output)
+    findings = list(failures(attempts, as_of))
+    if not (last := _last_scored(project.output, as_of)):
+        return _concluded(project, as_of, findings, unchecked=["No date has scores yet."])
+    details, unchecked, notes, rates = last.details, [], [], list[Rates]()
+    findings += _missed_dates(project, last, as_of)
+    findings += _open_alerts(project, details.model_id, as_of)
+    findings += [Finding(Kind.DRIFT, signal, key=signal) for signal in details.signals]
+
+    if settings.labels:
+        outcomes = read_outcomes(project, last.day, as_of)
+        findings += outcomes.overdue()
+        if not (rates := outcomes.latest_rates(details.model_id)):
+            unchecked.append(
+                f"The model of {details.model_version} has no outcomes to be judged on yet."
+            )
+        for sentence, finding in (
+            outcomes.first_calibrator(details.model_id) if details.frozen else ()
+        ):
+            findings.append(finding) if finding else notes.append(sentence)
+    else:
+        unchecked.append("No labels are set, so the scores are not compared with outcomes.")
+    if "score" not in attempts or not attempts["score"].names_version:
+        unchecked += _other_current_model(project, details)
+    if all(row.psi is None for row in details.drift):
+        notes.append("The version was made without --data, so its features' drift is not measured.")
+    return _concluded(project, as_of, findings, unchecked=unchecked, notes=notes, rates=rates)
+
+
+def _concluded(
+    project: Project,
+    as_of: date,
+    findings: list[Finding],
+    *,
+    unchecked: list[str],
+    notes: list[str] | None = None,
+    rates: list[Rates] | None = None,
+) -> Health:
+    """`unchecked` says why the model in use has not been compared with outcomes, if it has not."""
+    findings = sorted(findings, key=lambda finding: list(Kind).index(finding.kind))
+    if findings and findings[0].kind in NEED_ATTENTION:
+        state, message = State.ATTENTION, findings[0].message
+    elif unchecked or not rates:
+        state, (message, *unchecked) = State.WAITING, unchecked
+    else:
+        state, message = State.OK, f"No alert is open, with outcomes up to {rates[0].score_date}."
+    name = project.settings.name
+    return Health(name, as_of, state, message, findings, [*unchecked, *(notes or ())], rates or [])
+
+
+def _last_scored(output: Output, as_of: date) -> Published | None:
+    if (newest := output.last_date("scores")) and newest > as_of:
+        earlier = (Published.find(output, day) for day in reversed(output.attempted(None, as_of)))
+        return next(filter(None, earlier), None)
+    return Published.find(output, newest) if newest else None
+
+
+def _missed_dates(project: Project, last: Published, as_of: date) -> Iterator[Finding]:
+    """Tonight's date is not missed yet. One before the last counts while it can be caught up."""
+    settings, schedule = project.settings, project.settings.due
+    missed = schedule.days(last.day + timedelta(1), as_of - timedelta(1))
+    first = as_of - timedelta(settings.catch_up_days)
+    if last.details.is_dated and first < last.day:
+        known = project.output.attempted(first, last.day)
+        gaps = [day for day in schedule.days(first, last.day) if day not in known]
+        # Before the first of those, the job may not have existed, or may not be a daily one.
+        is_older = gaps and settings.schedule and project.output.was_running_before(first)
+        missed = [day for day in gaps if is_older or day > known[0]] + missed
+    if missed:
+        which = (
+            listing(missed)
+            if len(missed) < 4
+            else f"{len(missed)} dates from {missed[0]} to {missed[-1]}"
+        )
+        hint = "" if settings.schedule else " If it is not a daily job, set schedule."
+        yield Finding(Kind.STALE, f"There are no scores for {which}. See that the job runs.{hint}")
+
+
+def _open_alerts(project: Project, model_id: str, as_of: date) -> Iterator[Finding]:
+    def read(table: str) -> list[Row]:
+        project.session.define("truerate_events", project.output.read_or_empty(table, None, as_of))
+        select = packaged("health/open_alerts").replace("$model_id", literal(model_id))
+        return project.session.rows(select)
+
+    for kind, table in ((Kind.RATE, "alerts"), (Kind.RANKING, "ranking_alerts")):
+        events = project.session.retrying(partial(read, table), f"read {table}")
+        by_segment = [event for event in events if event["segment"]]
+        for event in [event for event in events if not event["segment"]] + by_segment[
+            :MOST_SEGMENTS
+        ]:
+            message = (
+                f"For class {event['class']} an alert has been open since {event['score_date']}. "
+                + event["message"]
+            )
+            yield Finding(Kind.SEGMENT if event["segment"] else kind, message, event["alert_id"])
+        if n_more := len(by_segment[MOST_SEGMENTS:]):
+            yield Finding(Kind.SEGMENT, f"{n_more} more alerts are open for segments.")
+
+
+def _other_current_model(project: Project, scored_by: Details) -> Iterator[str]:
+    """One model's outcomes say nothing of the next."""
+    try:
+        current = project.store.current()
+        is_other = current and current != scored_by.model_version
+        manifest = project.store.manifest(current) if current and is_other else None
+    except TruerateError as error:
+        yield f"Which version is current could not be checked. {error}"
+        return
+    if manifest and manifest.model.id != scored_by.model_id:
+        yield f"The current version, {current}, is a new model that has not scored the latest date."
