@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from truerate.api.frames import Model, load
     from truerate.api.importing import import_model
     from truerate.api.insight import explain, explain_row, query, write_report
-    from truerate.api.nights import monitor, recalibrate, run
+    from truerate.api.nights import monitor, recalibrate, run, status
     from truerate.api.scoring import score
     from truerate.api.starters import demo, init
     from truerate.api.versions import models, promote
@@ -24,7 +24,7 @@ _HOMES = {
     "api.importing": ("import_model",),
     "api.frames": ("Model", "load"),
     "api.insight": ("explain", "explain_row", "query", "write_report"),
-    "api.nights": ("monitor", "recalibrate", "run"),
+    "api.nights": ("monitor", "recalibrate", "run", "status"),
     "api.scoring": ("score",),
     "api.starters": ("demo", "init"),
     "api.versions": ("models", "promote"),
@@ -34,8 +34,8 @@ _HOMES = {
 __all__ = [
     "DataError", "InputError", "Model", "ModelError", "Settings", "SettingsError", "TruerateError",
     "calibrate", "compare", "demo", "evaluate", "explain", "explain_row", "import_model", "init",
-    "load", "models", "monitor", "promote", "query", "recalibrate", "run", "score", "train",
-    "write_report",
+    "load", "models", "monitor", "promote", "query", "recalibrate", "run", "score", "status",
+    "train", "write_report",
 ]  # fmt: skip
 
 if not TYPE_CHECKING:

@@ -137,6 +137,7 @@ class Settings(BaseSettings):
     restatement_days: int = Field(default=7, ge=0, le=3650)
     tolerance: float = Field(default=0.10, ge=0)
     webhook: str | None = Field(default=None, repr=False)
+    metrics: Place | None = Field(default=None, repr=False)
     recalibrate_nightly: bool = False
     chunk_rows: int = Field(default=65_536, ge=1)
     threads: int | None = Field(default=None, ge=1)
@@ -208,7 +209,7 @@ class Settings(BaseSettings):
         secrets, sources = Secrets(), self.sources.values()
         tables = self.features, self.labels, self.training, *(source.uri for source in sources)
         for text in filter(
-            None, (*tables, self.artifacts, self.output, self.staging, self.scheduler)
+            None, (*tables, self.artifacts, self.output, self.staging, self.scheduler, self.metrics)
         ):
             secrets.add_setting(text)
         for source in sources:

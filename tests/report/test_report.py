@@ -36,7 +36,7 @@ def history(tmp_path_factory):
 def test_a_page_draws_its_charts_offline_and_text_stays_text(history, command, width):
     playwright, path = pytest.importorskip("playwright.sync_api"), history.folder / "page.html"
     if command == "report":
-        truerate.write_report(history.settings, path=path)
+        truerate.write_report(history.settings, path=path, end=day(9))
     else:
         truerate.evaluate(history.folder / "test.parquet", history.settings, html=path)
     quiet = [

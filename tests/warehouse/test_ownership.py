@@ -58,6 +58,7 @@ def test_someone_elses_table_is_refused_and_untouched(watched, request, kind, ta
 
 def test_a_table_that_someone_creates_later_is_refused_too(watched, postgres):
     watched.set(output=postgres).run()
+    execute(postgres, "drop table alerts")
     execute(postgres, f"create table alerts as {THEIRS}")
 
     with pytest.raises(SettingsError, match="alerts that truerate did not create"):

@@ -109,21 +109,27 @@ def explain_row(
 def write_report(
     config: Config = None, *, path: str | Path = "report.html", start: Day = None, end: Day = None
 ) -> Path:
-    """Write one HTML file that works offline. By default it covers the last 366 dates scored."""
+    """Write one HTML file that works offline. By default it covers the last 366 dates scored.
+
+    Its verdict is that of `status`, as of `end` or else of today.
+    """
+    from truerate.api.nights import health_of
     from truerate.report.history import read_history
     from truerate.report.pages import monitoring_page, save_page
 
     settings, path = settings_of(config), Path(path).absolute()
     with open_project(settings) as project:
         output = project.output
-        last = as_date(end, output.last_date("scores") or settings.today())
+        newest = output.last_date("scores") or settings.today()
+        last = min(as_date(end, newest), newest)
         history = read_history(
             output, as_date(start, Date.fromordinal(last.toordinal() - 365)), last
         )
+        health = health_of(project, as_date(end, settings.today()))
     try:
         important = explain(settings, model=history.daily[-1]["model_version"])
     except TruerateError as error:
         log.warning("The report has no importances. %s", error)
         important = []
-    save_page(monitoring_page(history, important), path)
+    save_page(monitoring_page(history, health, important), path)
     return path

@@ -2,23 +2,32 @@
 
 import logging
 from dataclasses import dataclass
+from datetime import date as Date
 
 from truerate.api.context import Config, Day, as_date, settings_of
-from truerate.api.scoring import period_of, take_output
+from truerate.api.nightly import Nightly, nightly, period_of
+from truerate.health.findings import Health
+from truerate.health.verdict import check_health
 from truerate.monitoring.monitor import Monitored, monitor_dates
 from truerate.monitoring.recalibration import FIT_DAYS, Recalibration, TooFewLabels
 from truerate.monitoring.recalibration import recalibrate as refit
-from truerate.project import open_project
+from truerate.project import Project, open_project
 from truerate.scoring.dates import Scored, score_period
 from truerate.settings import Method
+from truerate.warehouse.output.ownership import require_own_tables
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
+class MonitorResult(Monitored):
+    health: Health
+
+
+@dataclass(frozen=True)
 class RunResult:
     scored: Scored
-    monitored: Monitored
+    monitored: MonitorResult
     recalibration: Recalibration | None
 
 
@@ -35,16 +44,17 @@ def run(
     """Score a date, or those from `start` to `end`, and then monitor. The default is today."""
     settings = settings_of(config)
     period = period_of(settings, date, start, end, as_of)
-    with open_project(settings) as project:
-        take_output(project, version=model or "current", monitors=True)
+    with nightly(settings, "run", period, model) as command:
+        project = command.project
         scored = score_period(project, period, model=model, replace=replace)
+        command.attempt.step = "monitor"
         monitored, recalibration = monitor_dates(project, [], period.last, period.as_of), None
         if settings.recalibrate_nightly:
             try:
                 recalibration = refit(project, period.as_of, method=None, promote=True)
             except TooFewLabels as error:
                 log.info("No recalibration tonight. %s", error)
-    return RunResult(scored, monitored, recalibration)
+        return RunResult(scored, _concluded(command, monitored, scored.n_rows), recalibration)
 
 
 def monitor(
@@ -55,14 +65,35 @@ def monitor(
     end: Day = None,
     as_of: Day = None,
     replace: bool = False,
-) -> Monitored:
+) -> MonitorResult:
     """Measure the given dates and all open ones. `replace` accepts a loss of most labels."""
     settings = settings_of(config)
     period = period_of(settings, date, start, end, as_of)
-    with open_project(settings) as project:
-        take_output(project, version=None, monitors=True)
+    with nightly(settings, "monitor", period) as command:
+        project = command.project
         asked = [] if period.is_tonight else project.output.attempted(period.first, period.last)
-        return monitor_dates(project, asked, period.last, period.as_of, replace=replace)
+        monitored = monitor_dates(project, asked, period.last, period.as_of, replace=replace)
+        return _concluded(command, monitored, n_rows_scored=None)
+
+
+def _concluded(command: Nightly, monitored: Monitored, n_rows_scored: int | None) -> MonitorResult:
+    command.succeed()
+    health = command.verdict(n_rows_scored=n_rows_scored)
+    monitored.warnings.extend(command.warnings)
+    return MonitorResult(**vars(monitored), health=health)
+
+
+def status(config: Config = None, *, as_of: Day = None) -> Health:
+    """Say whether the job is well. It changes nothing."""
+    settings = settings_of(config)
+    with open_project(settings) as project:
+        return health_of(project, as_date(as_of, settings.today()))
+
+
+def health_of(project: Project, as_of: Date) -> Health:
+    """Another project's green is no verdict on this one."""
+    require_own_tables(project.output, ())
+    return check_health(project, as_of)
 
 
 def recalibrate(

@@ -49,7 +49,7 @@ def demo(folder: str | Path = "truerate-demo") -> Demo:
         folder,
         insight.query("drift_by_month", folder).to_dicts(),
         insight.query(alerts, folder)["message"].to_list(),
-        insight.write_report(folder, path=folder / "report.html"),
+        insight.write_report(folder, path=folder / "report.html", end=LAST_NIGHT),
     )
 
 

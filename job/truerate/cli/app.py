@@ -7,7 +7,7 @@ from truerate.cli import insight, models, nights
 app = typer.Typer(
     help="Nightly batch scoring with calibrated probabilities. To see it work: truerate demo",
     epilog="Exit codes: 0 done; 1 failed, and a retry may help; 2 the settings, model or data "
-    "are wrong; 3 an alert is open (with --fail-on-alert).",
+    "are wrong; 3 the job needs attention (status, or --fail-on-alert).",
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,

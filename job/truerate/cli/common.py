@@ -63,9 +63,14 @@ def pairs(given: list[str] | None) -> dict[str, str]:
 
 
 def command(
-    show: Callable[[Any], None], as_data: Callable[[Any], object] = lambda result: result
+    show: Callable[[Any], None],
+    as_data: Callable[[Any], object] = lambda result: result,
+    needs_attention: Callable[[Any, dict[str, Any]], bool] = lambda result, arguments: False,
 ) -> Callable[[Callable[..., object]], Callable[..., None]]:
-    """Make a command of a function that returns a result. It gains `--json`, or else `show`s."""
+    """Make a command of a function that returns a result. It gains `--json`, or else `show`s.
+
+    It exits with 3 if the result `needs_attention`.
+    """
 
     def decorate(function: Callable[..., object]) -> Callable[..., None]:
         @wraps(function)
@@ -76,7 +81,7 @@ def command(
             except KeyboardInterrupt:
                 raise TruerateError(STOPPED) from None
             _print_json(as_data(result)) if as_json else show(result)
-            if arguments.get("fail_on_alert") and getattr(result, "monitored", result).open_alerts:
+            if needs_attention(result, arguments):
                 raise typer.Exit(3)
 
         signature = inspect.signature(function)

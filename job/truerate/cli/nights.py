@@ -1,6 +1,6 @@
 """The nightly commands."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -26,14 +26,23 @@ AsOf = Annotated[
 Replace = Annotated[
     bool, option("Score dates again, even if that loses scores that they have.", "--replace")
 ]
-FailOnAlert = Annotated[bool, option("Exit with 3 if an overall alert is open.", "--fail-on-alert")]
+FailOnAlert = Annotated[
+    bool,
+    option("Exit with 3 if the rate, the ranking or the labels need attention.", "--fail-on-alert"),
+]
 Scheduler = Annotated[str | None, option("Score on this Dask cluster.", metavar="ADDRESS")]
 Output = Annotated[str | None, option("Where the tables go.", metavar="PLACE")]
 Threads = Annotated[int | None, option("Threads. [default: the processors allowed]", metavar="N")]
 ChunkRows = Annotated[int | None, option("Rows scored at once. It changes no result.", metavar="N")]
 
 
-@command(printing.run)
+def _has_alert(result: Any, arguments: dict[str, Any]) -> bool:
+    return bool(
+        arguments["fail_on_alert"] and getattr(result, "monitored", result).health.has_alert
+    )
+
+
+@command(printing.run, needs_attention=_has_alert)
 def run(
     date: Date = None,
     start: Start = None,
@@ -88,7 +97,7 @@ def score(
     )
 
 
-@command(printing.monitored)
+@command(printing.monitored, needs_attention=_has_alert)
 def monitor(
     date: Date = None,
     start: Start = None,
@@ -111,6 +120,21 @@ def monitor(
     return truerate.monitor(chosen, date=date, start=start, end=end, as_of=as_of, replace=replace)
 
 
+def _without_keys(health: Any) -> object:
+    findings = [{"kind": each.kind, "message": each.message} for each in health.findings]
+    return vars(health) | {"findings": findings}
+
+
+@command(printing.health, _without_keys, lambda health, _: health.state == "attention")
+def status(as_of: AsOf = None, output: Output = None, config: Config = None) -> object:
+    """Say whether the job is well. Exits with 3 if it needs attention.
+
+    Example: truerate status
+    """
+    start_lean()
+    return truerate.status(settings(config, output=output), as_of=as_of)
+
+
 @command(printing.recalibration)
 def recalibrate(
     method: MethodOption = None,
@@ -129,4 +153,4 @@ def recalibrate(
     return truerate.recalibrate(chosen, method=method, days=days, as_of=as_of, promote=promote)
 
 
-COMMANDS = run, score, monitor, recalibrate
+COMMANDS = run, score, monitor, status, recalibrate

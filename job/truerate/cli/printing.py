@@ -12,11 +12,11 @@ if TYPE_CHECKING:
     from pathlib import Path
 
     from truerate.api.bundles import Made
-    from truerate.api.nights import RunResult
+    from truerate.api.nights import MonitorResult, RunResult
     from truerate.api.starters import Demo
     from truerate.explaining.importance import Importance
     from truerate.explaining.scored_rows import RowExplanation
-    from truerate.monitoring.monitor import Monitored
+    from truerate.health.findings import Health
     from truerate.monitoring.recalibration import Recalibration
     from truerate.scoring.dates import Scored
     from truerate.training.evaluation import Evaluation
@@ -68,10 +68,10 @@ def scored(result: Scored) -> None:
     nights = result.nights
     when = f"on {nights[0].score_date}" if len(nights) == 1 else f"on {len(nights)} dates"
     versions = ", ".join(dict.fromkeys(night.model_version for night in nights))
-    say(f"Scored {sum(n.n_rows for n in nights):,} rows {when}{versions and ' with '}{versions}.")
+    say(f"Scored {result.n_rows:,} rows {when}{versions and ' with '}{versions}.")
 
 
-def monitored(result: Monitored) -> None:
+def monitored(result: MonitorResult) -> None:
     for row in result.figures[-MOST_LINES:]:
         is_labelled = row["gap"] is not None
         predicted = row["predicted_mean_labelled" if is_labelled else "predicted_mean"]
@@ -80,7 +80,13 @@ def monitored(result: Monitored) -> None:
             f"{row['score_date']} class {row['class']}: predicted "
             f"{predicted:.2%}{actual} ({row['status']})"
         )
-    say(*(f"Open alert: {event['message']}" for event in result.open_alerts))
+    health(result.health)
+
+
+def health(result: Health) -> None:
+    say(f"Status{f' of {result.name}' if result.name else ''}: {result.state}. {result.message}")
+    others = [each for each in result.findings if each.message != result.message]
+    say(*(f"- {each.kind}: {each.message}" for each in others), *(f"- {n}" for n in result.notes))
 
 
 def recalibration(result: Recalibration) -> None:

@@ -10,8 +10,9 @@ import vl_convert
 
 from truerate.errors import SettingsError
 from truerate.explaining.importance import Importance
+from truerate.health.findings import Health, State
 from truerate.report import charts
-from truerate.report.history import History, verdict
+from truerate.report.history import History
 from truerate.report.tables import Table, cell, evaluation_tables, importance_tables
 from truerate.training.evaluation import Evaluation
 from truerate.warehouse.faults import explained
@@ -22,12 +23,16 @@ _EXPOSE_VEGA = "window.vegaEmbed = vegaEmbed;"
 BEFORE, AFTER = "before calibration", "after calibration"
 
 
-def monitoring_page(history: History, importances: Sequence[Importance]) -> str:
-    daily, (tone, sentence) = history.daily, verdict(history)
-    first = [event["class"] for event in history.open_alerts]
+def monitoring_page(history: History, health: Health, importances: Sequence[Importance]) -> str:
+    daily = history.daily
+    newest_first = sorted(
+        history.events, key=lambda e: (e["score_date"], e["sequence"]), reverse=True
+    )
+    first = [event["class"] for event in newest_first if not event["segment"]]
     latest = [row["class"] for row in daily if row["score_date"] == daily[-1]["score_date"]]
     names = list(dict.fromkeys([*first, *latest]))[:MOST_CHARTS]
-    parts = []
+    lines = [each.message for each in health.findings if each.message != health.message]
+    parts = ["".join(f"<p>{escape(line)}</p>" for line in [*lines, *health.notes])]
     for name in names:
         spec = charts.over_time([row for row in daily if row["class"] == name])
         parts.append(_figures(f"Class {name}: predicted mean against actual rate", [spec]))
@@ -50,9 +55,6 @@ def monitoring_page(history: History, importances: Sequence[Importance]) -> str:
                     charts.reliability(bins),
                 )
             )
-    newest_first = sorted(
-        history.events, key=lambda e: (e["score_date"], e["sequence"]), reverse=True
-    )
     overall, by_segment = (
         [e for e in newest_first if bool(e["segment"]) == each][:20] for each in (False, True)
     )
@@ -67,9 +69,11 @@ def monitoring_page(history: History, importances: Sequence[Importance]) -> str:
     ]
     about = (
         f"{daily[0]['score_date']} to {daily[-1]['score_date']} · version "
-        f"{daily[-1]['model_version']}"
+        f"{daily[-1]['model_version']} · as of {health.as_of}"
     )
-    return _page(tone, sentence, about, [*parts, *map(_table, tables)])
+    about = f"{health.name} · {about}" if health.name else about
+    tone = "alert" if health.state is State.ATTENTION else health.state.value
+    return _page(tone, health.message, about, [*parts, *map(_table, tables)])
 
 
 def evaluation_page(evaluation: Evaluation) -> str:

@@ -22,7 +22,6 @@ from truerate.warehouse.session import Session
 log = logging.getLogger(__name__)
 
 MAX_RANGE_DAYS = 3_660
-_LONGEST_PAUSE = 100  # days without scores after which a job is new again; over a quarter
 
 
 @dataclass(frozen=True)
@@ -58,6 +57,10 @@ class Scored:
     nights: list[Night] = field(default_factory=list)
     already_scored: list[date] = field(default_factory=list)
     without_rows: list[date] = field(default_factory=list)
+
+    @property
+    def n_rows(self) -> int:
+        return sum(night.n_rows for night in self.nights)
 
 
 def score_period(project: Project, period: Period, *, model: str | None, replace: bool) -> Scored:
@@ -163,10 +166,7 @@ def _missed(project: Project, query: Query, period: Period) -> list[date]:
         return []
     scored = project.output.versions(recent[0], yesterday)
     missed = [day for day in recent if day not in scored]
-    is_new_job = missed and not project.output.attempted(
-        recent[0] - timedelta(_LONGEST_PAUSE), recent[0]
-    )
-    if is_new_job:
+    if missed and not project.output.was_running_before(recent[0]):
         missed = [day for day in missed if day > min(scored, default=date.max)]
     if missed and not _is_dated(project.session, query, period):
         log.info("%s cannot be caught up: the features are not dated.", listing(missed))

@@ -13,6 +13,10 @@ from truerate.project import Project
 from truerate.warehouse.output.ownership import project_name
 
 
+class OtherProject(SettingsError):
+    """The output seems to be another project's, so nothing may be written there."""
+
+
 def require_same_project(project: Project, *, version: str | None) -> None:
     """Compare the ids and, given the `version` that is to score, its classes and features."""
     if not (last := _last_night(project)):
@@ -60,8 +64,8 @@ def _folded(names: Iterable[str]) -> set[str]:
     return set(map(folded, names))
 
 
-def _refusal(project: Project, difference: str, remedy: str) -> SettingsError:
-    return SettingsError(
+def _refusal(project: Project, difference: str, remedy: str) -> OtherProject:
+    return OtherProject(
         f"The output {project.output.location.shown} seems to be another project's: its last "
         f"night had {difference}. Nothing was changed. Give each project its own output. If this "
         f"project wrote it, {remedy}."
