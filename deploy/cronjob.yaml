@@ -3,7 +3,7 @@ kind: CronJob
 metadata:
   name: truerate
 spec:
-  schedule: "30 3 * * *"
+  schedule: "30 3 * * *"  # unless it is daily, give the schedule setting the same line
   timeZone: Etc/UTC  # keep it the same as the timezone setting
   concurrencyPolicy: Forbid
   startingDeadlineSeconds: 43200
