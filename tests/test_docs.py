@@ -17,6 +17,7 @@ from truerate.warehouse.output.tables import OWNER, SCHEMAS
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+BOOKKEEPING = {"open_dates", "run_details", "notifications", "notices", "latest_attempts", OWNER}
 
 
 def blocks(page):
@@ -97,7 +98,7 @@ def test_the_documented_commands_are_the_real_ones():
 def test_the_documented_columns_are_the_real_ones(clone):
     truerate.run(clone, date="2013-09-10")
 
-    for table in {"scores", *SCHEMAS} - {"open_dates", "run_details", "notifications", OWNER}:
+    for table in {"scores", *SCHEMAS} - BOOKKEEPING:
         real = set(truerate.query(f"from {table}", clone).columns)
         assert first_column("tables.md", f"## `{table}`") == real - {
             "score_date",
@@ -112,4 +113,4 @@ def test_every_link_leads_somewhere(page):
         assert (page.parent / path).exists()
         if anchor:
             headings = re.findall(r"^#+ (.*)", (page.parent / path).read_text(), re.MULTILINE)
-            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+            assert anchor in [heading.lower().replace(" ", "-").rstrip("?") for heading in headings]
