@@ -29,12 +29,13 @@ NEED_LABELS = ("actual_rate", "gap", "gap_low", "gap_high", "brier", "log_loss",
 class Comparison:
     figures: Figures
     reliability: pa.Table  # empty unless the date is labelled
+    deciles: pa.Table  # likewise
 
 
 def compare(project: Project, published: Published, joined: str, *, mature: bool) -> Comparison:
     """Return the figures of a query from `join_labels`. They have no statuses yet."""
     session, settings, details = project.session, project.settings, published.details
-    rows, reliability = _aggregate(session, published, joined, mature=mature)
+    rows, reliability, deciles = _aggregate(session, published, joined, mature=mature)
     if mature and _feed_is_dead(overall_rows(rows), details, settings):
         rows = with_column(rows, "n_labelled", [0] * len(rows))
         rows = with_column(rows, "predicted_mean_labelled", [None] * len(rows))
@@ -46,13 +47,14 @@ def compare(project: Project, published: Published, joined: str, *, mature: bool
     return Comparison(
         Figures(rows, is_mature=mature, is_in_sample=is_in_sample),
         reliability if is_labelled else reliability.slice(0, 0),
+        deciles if is_labelled else deciles.slice(0, 0),
     )
 
 
 def _aggregate(
     session: Session, published: Published, joined: str, *, mature: bool
-) -> tuple[pa.Table, pa.Table]:
-    """Return rows of `monitoring` and `reliability`, from a pass for each class and segment.
+) -> tuple[pa.Table, pa.Table, pa.Table]:
+    """Return rows of `monitoring`, `reliability` and `deciles`, from a pass a class and segment.
 
     The first have one more column, `n_compared`: the rows that should get labels.
     """
@@ -62,7 +64,7 @@ def _aggregate(
     session.define("truerate_joined", _narrowed(joined, details), stored=many_passes and mature)
     steps = 0 if not mature else EXACT_STEPS if details.n_rows <= EXACT_UP_TO else COARSE_STEPS
     cells = packaged("monitoring/cells").replace("$steps_per_log_odds", str(steps))
-    figures, bins, n_compared = [], [], []
+    figures, bins, deciles, n_compared = [], [], [], []
     for output, name in enumerate(classes.output_names):
         stamp = {
             "class": name,
@@ -93,8 +95,9 @@ def _aggregate(
         if mature:
             found = _run(session, "monitoring/reliability")
             bins.append(_as_rows_of("reliability", found, stamp))
+            deciles.append(_as_rows_of("deciles", _run(session, "monitoring/deciles"), stamp))
     rows = _stacked("monitoring", figures).append_column("n_compared", [np.concatenate(n_compared)])
-    return rows, _stacked("reliability", bins)
+    return rows, _stacked("reliability", bins), _stacked("deciles", deciles)
 
 
 def _run(session: Session, name: str) -> pa.Table:

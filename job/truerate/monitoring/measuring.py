@@ -54,6 +54,7 @@ class Measurement:
     is_in_sample: bool
     monitoring: Spilled
     reliability: Spilled
+    deciles: Spilled
 
     def figures(self) -> Figures:
         is_mature = self.marker.state is DateState.MEASURED
@@ -139,6 +140,7 @@ def _set_aside(session: Session, marker: Marker, comparison: Comparison) -> Meas
             is_in_sample=figures.is_in_sample,
             monitoring=Spilled.of(figures.rows, session),
             reliability=Spilled.of(comparison.reliability, session),
+            deciles=Spilled.of(comparison.deciles, session),
         )
 
 

@@ -60,6 +60,7 @@ def write_results(
 def _finish_date(output: Output, day: date, measurement: Measurement, calendar: Calendar) -> None:
     run_id = measurement.marker.run_id
     output.replace("reliability", day, measurement.reliability.load())
+    output.replace("deciles", day, measurement.deciles.load())
     # Scoring writes `feature_drift` after it publishes, and may have crashed in between.
     if _run_of(output, "feature_drift", day) != run_id and (now := Published.find(output, day)):
         output.replace("feature_drift", day, now.details.drift_rows(now.run_id))
