@@ -13,7 +13,7 @@ from truerate.calibration.calibrators import Calibrator
 from truerate.calibration.fitting import FEWEST_ROWS, fit_calibrator, fit_shift
 from truerate.calibration.metrics import log_loss
 from truerate.errors import DataError
-from truerate.monitoring.history import judged_overall_dates
+from truerate.monitoring.history import last_judged_dates
 from truerate.monitoring.labels import Published, join_labels, read_labels
 from truerate.project import Project
 from truerate.settings import Method
@@ -22,7 +22,6 @@ from truerate.warehouse.sql import quote
 FIT_DAYS = 14
 JUDGE_DAYS = 3
 MOST_ROWS_A_DAY = 100_000
-SEARCH_DAYS = 400  # how far back labelled dates are looked for
 
 
 class TooFewLabels(DataError):
@@ -111,11 +110,7 @@ def _as_it_was(store: Store, bundle: Bundle, day: date) -> Calibrator:
 
 def _labelled_days(project: Project, bundle: Bundle, as_of: date, count: int) -> list[_Day]:
     last = as_of - timedelta(project.settings.horizon_days or 0)
-    for back in (2 * count, SEARCH_DAYS):  # the short search nearly always does
-        first = last - timedelta(back)
-        days = judged_overall_dates(project, bundle.manifest.model.id, first, last)[-count:]
-        if len(days) == count:
-            break
+    days = last_judged_dates(project, bundle.manifest.model.id, last=last, count=count)
     found = (
         project.session.retrying(
             partial(_outcomes, project, published, as_of), f"read the outcomes of {published.day}"
