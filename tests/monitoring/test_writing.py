@@ -11,7 +11,7 @@ from truerate.warehouse.output.output import Output
 
 
 @pytest.mark.parametrize(
-    "table", ["alerts", "monitoring", "reliability", "feature_drift", "scores"]
+    "table", ["alerts", "monitoring", "reliability", "deciles", "feature_drift", "scores"]
 )
 def test_the_next_run_repairs_a_crash_before_any_write(watched, monkeypatch, table):
     watched.write_days(days(SHIFTS[:8]))
@@ -29,7 +29,7 @@ def test_the_next_run_repairs_a_crash_before_any_write(watched, monkeypatch, tab
 
     assert [each[:2] for each in episodes(watched)] == [(day(6), "opened")]
     assert watched.overall()["status"].to_list() == ["ok"] * 6 + ["overestimates"] * 2
-    for derived in ("reliability", "feature_drift"):
+    for derived in ("reliability", "deciles", "feature_drift"):
         assert watched.sql(f"from {derived}")["score_date"].n_unique() == 8
 
 

@@ -11,13 +11,12 @@ Each step returns values for the next, and only the last changes the output.
 import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from datetime import date, timedelta
+from datetime import date
 from statistics import median
 
 from truerate.errors import DataError
-from truerate.monitoring.alerts.episodes import read_episodes
+from truerate.monitoring.alerts.episodes import Kind, read_episodes
 from truerate.monitoring.alerts.judging import judge_dates
-from truerate.monitoring.alerts.rate_rule import LOOK_BACK
 from truerate.monitoring.date_states import Calendar, Marker, plan_dates
 from truerate.monitoring.figures import Summary
 from truerate.monitoring.history import History
@@ -39,8 +38,8 @@ class Monitored:
     """The public result. Its rows are plain mappings, with the columns of the output tables."""
 
     figures: list[Row]  # the overall rows that were written
-    events: list[Row]  # tonight's openings and clearings
-    open_alerts: list[Row]  # overall, for the model in use
+    events: list[Row]  # tonight's openings and clearings, each with its `kind`
+    open_alerts: list[Row]  # overall, for the model in use; likewise
     warnings: list[str]
 
 
@@ -53,17 +52,17 @@ def monitor_dates(
         markers = {row["score_date"]: Marker.from_row(row) for row in output.rows("open_dates")}
         plan = plan_dates(markers, asked, calendar)
 
-        earliest = min([day, *markers, *asked])
-        history = History(project, first=earliest - timedelta(LOOK_BACK))
+        history = History.for_verdicts_from(project, min([day, *markers, *asked]))
         visits = measure_dates(project, plan.to_visit, history.summaries, calendar, replace=replace)
         summaries = history.summaries | {d: each.summary for d, each in visits.measured.items()}
 
-        episodes = read_episodes(project, since=min(visits.measured, default=date.max))
-        judgement = judge_dates(history, visits, episodes, calendar)
-        episodes = episodes.including(judgement.events)
+        since = min(visits.measured, default=date.max)
+        stored = {kind: read_episodes(project, kind, since=since) for kind in Kind}
+        judgement = judge_dates(history, visits, stored, calendar)
+        episodes = {kind: stored[kind].including(judgement.events_of(kind)) for kind in Kind}
 
         close_finished_dates(output, plan, visits, history.summaries, calendar)
-        figures = write_results(output, visits.measured, judgement, episodes, calendar)
+        figures = write_results(output, visits.measured, judgement, episodes[Kind.RATE], calendar)
         for event in judgement.events:
             log.log(logging.INFO if event.series.segment else logging.WARNING, "%s", event.message)
         latest = max(summaries, default=None)
@@ -73,7 +72,8 @@ def monitor_dates(
         if problems := list(dict.fromkeys(visits.problems))[:MOST_PROBLEMS_SHOWN]:
             raise DataError("\n".join(["The scores stay published.", *problems]))
         run.n_rows = sum(each.n_series for each in visits.measured.values())
-    still_open = episodes.open_overall(summaries[latest].model_id) if latest else []
+    in_use = summaries[latest].model_id if latest else ""
+    still_open = [event for kind in Kind for event in episodes[kind].open_overall(in_use)]
     return Monitored(
         figures=figures,
         events=[event.as_row() for event in judgement.events],

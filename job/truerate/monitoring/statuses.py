@@ -26,7 +26,7 @@ JUDGED = (Status.OK, Status.OVERESTIMATES, Status.UNDERESTIMATES)
 def decide_status(
     *, is_mature: bool, is_labelled: bool, is_in_sample: bool, episode: Direction | None
 ) -> Status:
-    """Return a row's status. `episode` is the one that its series had open on that date."""
+    """Return a row's status. `episode` is its series' open rate episode on that date."""
     if not is_mature:
         return Status.PENDING
     if not is_labelled:

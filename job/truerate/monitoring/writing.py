@@ -9,7 +9,7 @@ from datetime import date
 from functools import partial
 from itertools import groupby
 
-from truerate.monitoring.alerts.episodes import Episodes
+from truerate.monitoring.alerts.episodes import Episodes, Kind
 from truerate.monitoring.alerts.judging import Judgement
 from truerate.monitoring.date_states import Calendar, DateState, Marker, Plan
 from truerate.monitoring.figures import Figures, Summary, overall_rows
@@ -37,19 +37,20 @@ def write_results(
     output: Output,
     measured: Mapping[date, Measurement],
     judgement: Judgement,
-    episodes: Episodes,
+    rate_episodes: Episodes,
     calendar: Calendar,
 ) -> list[Row]:
     """Write the events and the dates that changed. Return the measured dates' overall rows."""
-    for day, events in groupby(judgement.events, key=lambda event: event.score_date):
-        output.append("alerts", day, [event.as_row() for event in events])
+    for kind in Kind:
+        for day, events in groupby(judgement.events_of(kind), key=lambda event: event.score_date):
+            output.append(kind.table, day, [event.as_row() for event in events])
     written = []
     for day in sorted({*measured, *judgement.days}):
         if measurement := measured.get(day):
             figures = measurement.figures()
         else:  # judged again because an earlier date was restated, so only statuses can change
             figures = Figures(output.table("monitoring", day), is_mature=True, is_in_sample=False)
-        rows = figures.with_statuses(partial(episodes.open_on, day))
+        rows = figures.with_statuses(partial(rate_episodes.open_on, day))
         output.replace("monitoring", day, rows)
         if measurement:
             _finish_date(output, day, measurement, calendar)

@@ -6,7 +6,14 @@ from pathlib import Path
 import duckdb
 
 from tests.projects import DAY, day
-from truerate.monitoring.alerts.episodes import Change, Episodes, Event, alert_id, read_episodes
+from truerate.monitoring.alerts.episodes import (
+    Change,
+    Episodes,
+    Event,
+    Kind,
+    alert_id,
+    read_episodes,
+)
 from truerate.monitoring.figures import Series
 from truerate.monitoring.statuses import Direction
 from truerate.project import open_project
@@ -17,7 +24,8 @@ OVERALL, NORTH = Series("m", "1", None, None), Series("m", "1", "region", "north
 def event(series, sequence, on):
     """Odd ones open, and even ones clear."""
     return Event(
-        alert_id=alert_id(series, sequence),
+        kind=Kind.RATE,
+        alert_id=alert_id(series, sequence, Kind.RATE),
         series=series,
         sequence=sequence,
         change=Change.OPENED if sequence % 2 else Change.CLEARED,
@@ -55,7 +63,7 @@ def test_a_night_reads_recent_events_and_each_series_last_before_them(empty):
         for each in stored:
             project.output.append("alerts", each.score_date, [each.as_row()])
 
-        episodes = read_episodes(project, since=day(7))
+        episodes = read_episodes(project, Kind.RATE, since=day(7))
 
     assert episodes.latest() == {OVERALL: stored[4], NORTH: stored[5]}
     assert [n for n in range(11) if episodes.open_on(day(n), OVERALL)] == [6, 7, 10]
@@ -72,5 +80,11 @@ def test_an_event_in_format_1_reads_whole_and_has_the_key_that_it_would_get_now(
 
     assert rows
     for row in rows:
-        read = Event.from_row(row)
-        assert replace(read, alert_id=alert_id(read.series, read.sequence)).as_row() == row
+        read = Event.from_row(row, Kind.RATE)
+        key = alert_id(read.series, read.sequence, Kind.RATE)
+        assert replace(read, alert_id=key).as_row() == row | {"kind": "rate"}
+
+
+def test_each_kind_has_keys_and_a_table_of_its_own():
+    assert len({alert_id(OVERALL, 1, kind) for kind in Kind}) == 2
+    assert [kind.table for kind in Kind] == ["alerts", "ranking_alerts"]

@@ -5,6 +5,8 @@ import pytest
 from scipy.special import expit
 
 from truerate.monitoring.alerts import noise
+from truerate.monitoring.alerts.cadence import Dated, mean_overlap, overlap_days
+from truerate.monitoring.alerts.rate import RATE, log_odds_gap
 
 
 def simulated(day_effects, n, rng):
@@ -13,9 +15,23 @@ def simulated(day_effects, n, rng):
     return np.stack([rows, rows / 2, rows / 4, rng.binomial(n, expit(day_effects))])
 
 
-def between_days(sums, reference=None):
+def daily(sums):
+    return Dated(np.arange(sums.shape[1]), sums)
+
+
+def between_days(sums, reference=None, overlap=1, family_size=1):
     reference = sums[:, :0] if reference is None else reference
-    return noise.between_day_variance(sums, reference, lag=3).mean()
+    (own,), (borrowed,) = (
+        noise.pairs_of(RATE, daily(each), overlap=np.full(sums.shape[2], overlap), lags=(3,))
+        for each in (sums, reference)
+    )
+    return noise.between_day_variance(own, borrowed, prior_sd=0.4, family_size=family_size).mean()
+
+
+def moving_mean(rng, sd, n_days):
+    """Return effects of this standard deviation, each the mean of those of `n_days` days."""
+    running = rng.normal(0, sd * np.sqrt(n_days), (120 + n_days, 200)).cumsum(axis=0)
+    return (running[n_days:] - running[:-n_days]) / n_days
 
 
 def test_the_gap_of_a_sharp_model_is_the_shift_of_each_rows_log_odds():
@@ -23,14 +39,14 @@ def test_the_gap_of_a_sharp_model_is_the_shift_of_each_rows_log_odds():
     p, shifted = expit(log_odds), expit(log_odds + 0.1)
 
     sums = np.array([len(p), p.sum(), (p * (1 - p)).sum(), shifted.sum()])
-    gap, variance = noise.log_odds_gap(sums)
+    gap, variance = log_odds_gap(sums)
 
     assert gap == pytest.approx(0.1, rel=0.02)
     assert variance == pytest.approx(1 / sums[2], rel=0.02)  # the inverse of Fisher's information
 
 
 def test_a_day_without_outcomes_gets_half_a_row_in_each_cell():
-    gap, _ = noise.log_odds_gap(np.array([10, 5, 2.5, 0]))
+    gap, _ = log_odds_gap(np.array([10, 5, 2.5, 0]))
 
     assert gap == pytest.approx(np.log(0.5 / 10.5))
 
@@ -59,6 +75,8 @@ def test_few_pairs_are_widened_and_keep_some_of_the_prior():
 
     # There are four pairs, and each differs by 0.2.
     assert between_days(sums) == pytest.approx(0.2**2 / 2 * 8 / 6 + 0.4**2 / 2 + 0.03**2)
+    widened = 0.2**2 / 2 * (8 + 4 * np.log(10)) / 6
+    assert between_days(sums, family_size=10) == pytest.approx(widened + 0.4**2 / 2 + 0.03**2)
 
 
 def test_reference_days_teach_the_noise_until_a_series_has_its_own():
@@ -75,31 +93,52 @@ def test_a_panel_is_told_from_new_rows():
     # Each night 100 of the 3,000 rows are replaced.
     panel = new_rows.copy()
     panel[3, :, 0] = np.convolve(rng.binomial(100, 0.5, 129), np.ones(30), "valid")
-    none = panel[:, :0]
 
-    assert noise.share_of_new_rows(new_rows, none) == 1
-    assert noise.share_of_new_rows(none, new_rows) == 1
-    assert noise.share_of_new_rows(panel, none) == 1 / 30
+    assert overlap_days(daily(new_rows), 30) == 1
+    assert overlap_days(daily(panel), 30) == 30
+    assert overlap_days(Dated(30 * np.arange(100), panel), 30) == 1
+
+
+def test_a_panel_whose_day_effects_outweigh_sampling_is_told_and_its_variance_recovered():
+    rng = np.random.default_rng(0)
+    panel, new_rows = (simulated(moving_mean(rng, 0.2, n), 10**7, rng) for n in (30, 1))
+
+    assert np.mean(overlap_days(daily(panel), 30) == 30) > 0.95
+    assert np.all(overlap_days(daily(new_rows), 30) == 1)
+    assert between_days(panel, overlap=30) == pytest.approx(0.2**2 + 0.03**2, rel=0.08)
+
+
+@pytest.mark.parametrize(("d", "m"), [(1, 30), (7, 30), (30, 30), (56, 30), (12, 3), (5, 1)])
+def test_the_mean_overlap_is_that_of_every_pair_of_dates(d, m):
+    apart = np.abs(np.subtract.outer(np.arange(d), np.arange(d)))
+
+    assert mean_overlap(d, m) == pytest.approx(np.maximum(1 - apart / m, 0).mean())
+
+
+def test_the_interval_counts_weekends_and_hardly_an_outage():
+    weekdays = np.array([n for n in range(71) if n % 7 < 5])
+
+    assert Dated(weekdays, None).interval == 1.4
+    assert Dated(np.array([*range(100), 400]), None).interval == 1.03
 
 
 def test_a_panel_stays_one_through_a_jump():
     rows, rate = np.full((60, 1), 3000), np.repeat([0.2, 0.6], 30)[:, None]
     sums = np.stack([rows, rows / 2, rows / 4, rows * rate])
 
-    assert noise.share_of_new_rows(sums, sums[:, :0]) == 1 / 30
+    assert overlap_days(daily(sums), 30) == 30
 
 
-def test_a_pair_of_small_days_counts_for_less():
-    rows, gaps = np.array([[1e12, 16, 0, 1e12, 16]]).T, np.array([[0, 0, 0, 0.4, 0]]).T
-    sums = np.stack([rows, rows / 2, rows / 4, rows * expit(gaps)])
+def test_dates_of_two_rows_do_not_collapse_the_between_day_variance():
+    rng = np.random.default_rng(0)
+    n = np.where(rng.random((120, 200)) < 0.2, 2, 100_000)
+    chance = expit(np.log(0.1 / 0.9) + rng.normal(0, 0.1, n.shape))
+    sums = np.stack([n, n * 0.1, n * 0.09, rng.binomial(n, chance)])
 
-    # The large days differ by 0.4. The small ones don't, and have a sampling variance of 4/17.
-    weight = (17 / 33) ** 2
-    learned = (0.4**2 / 2 - weight * 4 / 17) / (1 + weight)
-    assert between_days(sums) == pytest.approx(learned * 6 / 4 + 0.4**2 / 2**0.5 + 0.03**2)
+    assert between_days(sums) == pytest.approx(0.1**2 + 0.03**2, rel=0.08)
 
 
 def test_the_sharpest_models_gap_is_scaled_up_four_times_and_no_more():
-    gap, _ = noise.log_odds_gap(np.array([1e6, 5e5, 1, 6e5]))
+    gap, _ = log_odds_gap(np.array([1e6, 5e5, 1, 6e5]))
 
     assert gap == pytest.approx(4 * np.log(0.6 / 0.4), rel=1e-4)

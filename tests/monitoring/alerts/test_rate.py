@@ -1,7 +1,7 @@
 """From rows of `monitoring` to events, with gaps that are exact."""
 
 from dataclasses import dataclass
-from datetime import date
+from datetime import date, timedelta
 from types import SimpleNamespace
 
 import pyarrow as pa
@@ -10,8 +10,9 @@ from scipy.special import expit
 
 from tests.projects import DAY, day
 from truerate.columns.classes import Classes
-from truerate.monitoring.alerts import rate
+from truerate.monitoring.alerts import events as event_making
 from truerate.monitoring.alerts.episodes import Episodes
+from truerate.monitoring.alerts.rate import rate_alert
 from truerate.monitoring.figures import Series
 
 N = 10**9
@@ -27,7 +28,9 @@ class ExactEvidence:
     gaps: dict[Series, list]
     due: list[date]
     details: SimpleNamespace
-    first_day: date = DAY
+
+    def look_back(self, last):
+        return max(DAY, last - timedelta(127))
 
     def rows(self, first, last):
         for n in range((first - DAY).days, (last - DAY).days + 1):
@@ -52,7 +55,8 @@ def events_of(gaps, *, due=(130,), earlier=(), reference_days=(), classes=(0, 1)
     details = SimpleNamespace(model_id="m", classes=Classes(classes), reference_days=calm)
     evidence = ExactEvidence(gaps, [day(n) for n in due], details)
     latest = Episodes(earlier).latest()
-    return rate.rate_events(evidence, latest, tolerance=0.1, as_of=day(200), notify=False)
+    alert = rate_alert(evidence, tolerance=0.1, horizon_days=1)
+    return event_making.new_events(alert, evidence, latest, as_of=day(200), notify=False)
 
 
 def shop(value):
@@ -84,7 +88,7 @@ def test_a_reversal_is_a_clearing_and_then_an_opening():
 
 @pytest.mark.parametrize("series_at_once", [7, 256])
 def test_segments_share_one_budget_and_overall_series_another(monkeypatch, series_at_once):
-    monkeypatch.setattr(rate, "SERIES_AT_ONCE", series_at_once)
+    monkeypatch.setattr(event_making, "SERIES_AT_ONCE", series_at_once)
     gaps = {shop(str(n)): [*QUIET, 0.22] for n in range(98)}
     gaps |= {shop(None): [*QUIET, 0.25], shop(""): [*QUIET, 0], OVERALL: [*QUIET, 0.21]}
 
@@ -101,7 +105,8 @@ def test_reference_days_serve_the_overall_series_only():
     gaps = {OVERALL: [0.3], shop("a"): [0.3]}
 
     assert not events_of(gaps, due=[0])
-    assert not events_of(gaps, due=[0], reference_days=[0, *range(120, 180)])  # too old
+    monthly = range(0, 1080, 30)
+    assert [e.series for e in events_of(gaps, due=[0], reference_days=monthly)] == [OVERALL]
     assert [e.series for e in events_of(gaps, due=[0], reference_days=range(60))] == [OVERALL]
 
 

@@ -1,4 +1,4 @@
-"""Episodes: the events in the `alerts` table, which open and clear them.
+"""Episodes: the events in `alerts` and `ranking_alerts`, which open and clear them.
 
 A series' state is its last recorded event, so replaying history and running night by night give the
 same episodes.
@@ -24,6 +24,15 @@ from truerate.warehouse.sql import literal, packaged
 _BATCH_ROWS = 4096  # events that are plain rows at one time
 
 
+class Kind(StrEnum):
+    RATE = "rate"  # predicted and actual differ
+    RANKING = "ranking"  # the model has stopped telling rows apart
+
+    @property
+    def table(self) -> str:
+        return "alerts" if self is Kind.RATE else f"{self}_alerts"
+
+
 class Change(StrEnum):
     OPENED = "opened"
     CLEARED = "cleared"
@@ -31,8 +40,9 @@ class Change(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Event:
-    """A row of `alerts`."""
+    """A row of its kind's table."""
 
+    kind: Kind
     alert_id: str
     series: Series
     sequence: int  # its place among the series' events, from 1
@@ -48,9 +58,10 @@ class Event:
     notify: bool
 
     @classmethod
-    def from_row(cls, row: Row) -> Self:
+    def from_row(cls, row: Row, kind: Kind) -> Self:
         series = (row[name] for name in ("model_id", "class", "segment", "segment_value"))
         return cls(
+            kind=kind,
             alert_id=row["alert_id"],
             series=Series(*(name and intern(name) for name in series)),  # events share the texts
             sequence=row["sequence"],
@@ -67,7 +78,9 @@ class Event:
         )
 
     def as_row(self) -> Row:
+        """Return the table's columns and `kind`, which is not stored."""
         return {
+            "kind": self.kind.value,
             "score_date": self.score_date,
             "alert_id": self.alert_id,
             "model_id": self.series.model_id,
@@ -87,14 +100,15 @@ class Event:
         }
 
 
-def alert_id(series: Series, sequence: int) -> str:
+def alert_id(series: Series, sequence: int, kind: Kind) -> str:
     """Return an event's key. It is the same in every run, so a repeat is known for one."""
-    # Stored keys count from 0, and this must give the same ones.
-    return sha256(repr((tuple(series), sequence - 1)).encode()).hexdigest()[:16]
+    # Stored keys count from 0 and, for the rate, name no kind. This must give the same ones.
+    key = (tuple(series), sequence - 1, *([] if kind is Kind.RATE else [kind.value]))
+    return sha256(repr(key).encode()).hexdigest()[:16]
 
 
 class Episodes:
-    """Events by series. Of two with the same key, the later given counts."""
+    """One kind's events, by series. Of two with the same key, the later given counts."""
 
     def __init__(self, events: Iterable[Event]) -> None:
         by_sequence: dict[Series, dict[int, Event]] = defaultdict(dict)
@@ -130,16 +144,17 @@ class Episodes:
         ]
 
 
-def read_episodes(project: Project, *, since: date) -> Episodes:
+def read_episodes(project: Project, kind: Kind, *, since: date) -> Episodes:
     """Read enough to know every series' state from `since` on: later events, and one before."""
     session = project.session
 
     def read() -> Episodes:
-        if not (events := project.output.read("alerts")):
+        if not (events := project.output.read(kind.table)):
             return Episodes([])
         select = packaged("monitoring/recent_events").replace("$since", literal(since))
         session.define("truerate_alerts", events)
         batches = session.stream(select, _BATCH_ROWS)
-        return Episodes(Event.from_row(row) for batch in batches for row in batch.to_pylist())
+        rows = (row for batch in batches for row in batch.to_pylist())
+        return Episodes(Event.from_row(row, kind) for row in rows)
 
-    return session.retrying(read, "read alerts")
+    return session.retrying(read, f"read {kind.table}")

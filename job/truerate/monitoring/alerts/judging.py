@@ -1,17 +1,18 @@
 """Judge: choose the dates that are due, and put them to each kind of alert.
 
-A kind of alert is a module like `rate.py`: a function from a model's `Evidence` and each series'
-latest event to new events. An `Episodes` holds one kind, since it knows an event by its series and
-sequence alone. So a new kind has an `Episodes` and a table of its own, beside `alerts`.
+A kind of alert is a module like `rate.py`, which makes an `Alert` from a model's `Evidence`. Each
+kind has an `Episodes` and a table of its own, since an event is known by its series and sequence.
 """
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import date
 
-from truerate.monitoring.alerts.episodes import Episodes, Event
+from truerate.monitoring.alerts.episodes import Episodes, Event, Kind
+from truerate.monitoring.alerts.events import new_events
 from truerate.monitoring.alerts.evidence import Evidence
-from truerate.monitoring.alerts.rate import rate_events
+from truerate.monitoring.alerts.ranking import ranking_alert
+from truerate.monitoring.alerts.rate import rate_alert
 from truerate.monitoring.date_states import Calendar
 from truerate.monitoring.figures import Summary
 from truerate.monitoring.history import History
@@ -21,11 +22,14 @@ from truerate.monitoring.measuring import Visits
 @dataclass(frozen=True)
 class Judgement:
     days: set[date]  # that were judged
-    events: list[Event]  # new, by model and then by date
+    events: list[Event]  # new, by model, then by kind and then by date
+
+    def events_of(self, kind: Kind) -> list[Event]:
+        return [event for event in self.events if event.kind is kind]
 
 
 def judge_dates(
-    history: History, visits: Visits, episodes: Episodes, calendar: Calendar
+    history: History, visits: Visits, episodes: Mapping[Kind, Episodes], calendar: Calendar
 ) -> Judgement:
     measured = {day: each.summary for day, each in visits.measured.items()}
     days: set[date] = set()
@@ -41,14 +45,22 @@ def judge_dates(
             measured=visits.measured,
         )
         days.update(due)
-        events += rate_events(
-            evidence,
-            episodes.latest(),
-            tolerance=calendar.settings.tolerance,
-            as_of=calendar.as_of,
-            notify=bool(calendar.settings.webhook),
-        )
+        events += _events_of_model(evidence, episodes, calendar)
     return Judgement(days, events)
+
+
+def _events_of_model(
+    evidence: Evidence, episodes: Mapping[Kind, Episodes], calendar: Calendar
+) -> list[Event]:
+    settings, events = calendar.settings, []
+    horizon_days, notify = settings.horizon_days or 0, bool(settings.webhook)
+    for alert in (
+        rate_alert(evidence, tolerance=settings.tolerance, horizon_days=horizon_days),
+        ranking_alert(evidence, horizon_days=horizon_days),
+    ):
+        latest = episodes[alert.kind].latest()
+        events += new_events(alert, evidence, latest, as_of=calendar.as_of, notify=notify)
+    return events
 
 
 def due_dates(

@@ -1,142 +1,89 @@
-"""The rate alert: run `rate_rule` on each due date, and turn its verdicts into events."""
+"""The rate alert: do the actual odds differ from the predicted ones by more than `tolerance`?
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from datetime import date, timedelta
+`rule.py` says what *empirical* means.
+"""
+
+from collections.abc import Iterator
+from datetime import date
 
 import numpy as np
 
-from truerate.monitoring.alerts.episodes import Change, Event, alert_id
+from truerate.arrays import Floats
+from truerate.monitoring.alerts.cadence import N_ROWS, TINY, VARIANCE, Sums
+from truerate.monitoring.alerts.episodes import Change, Kind
+from truerate.monitoring.alerts.events import Alert, Description, Finding
 from truerate.monitoring.alerts.evidence import Evidence
-from truerate.monitoring.alerts.rate_rule import State, judge
-from truerate.monitoring.alerts.recent_sums import RecentSums, ReferenceSums
-from truerate.monitoring.figures import Series
-from truerate.monitoring.statuses import Direction
+from truerate.monitoring.alerts.noise import Statistic
+from truerate.monitoring.alerts.recent_sums import Piece, ReferenceSums, sums_of
+from truerate.monitoring.alerts.rule import Rule
+from truerate.monitoring.figures import series_of
 
-SERIES_AT_ONCE = 256  # the rule makes dozens of arrays of days by series, and these stay small
-
-_SIGNS = {Direction.OVERESTIMATES: -1, Direction.UNDERESTIMATES: 1}  # of actual minus predicted
-_DIRECTIONS = {sign: direction for direction, sign in _SIGNS.items()}
+LEAST_SENSITIVITY = 0.25  # empirical: a sharp model's gap is scaled up at most four times
 
 
-@dataclass(frozen=True)
-class _Finding:
-    """An opening or a clearing, and the two rates over the days that decided it."""
+def log_odds_gap(sums: Sums) -> tuple[Floats, Floats]:
+    """Return the shift in log-odds that would make predicted meet actual, and its variance.
 
-    series: Series
-    change: Change
-    direction: Direction
-    first_day: date
-    last_day: date
-    predicted_mean: float
-    actual_rate: float
+    With n rows, A outcomes, and P and V the sums of p and of p(1 - p):
 
+        gap         = (logit(A / n) - logit(P / n)) / sensitivity
+        sensitivity = V / (P (1 - P / n))
 
-def rate_events(
-    evidence: Evidence,
-    latest: Mapping[Series, Event],
-    *,
-    tolerance: float,
-    as_of: date,
-    notify: bool,
-) -> list[Event]:
-    """Judge the due dates in order, from each series' `latest` event. Return the new events."""
-    recent, reference = RecentSums(evidence), ReferenceSums(evidence.details)
-    latest, events = dict(latest), []
-    for day in evidence.due:
-        recent.advance_to(day)
-        for finding in list(_findings(recent, reference, latest, tolerance=tolerance)):
-            last = latest.get(finding.series)
-            if last and last.score_date > day:  # a run judged this far, and crashed before writing
-                continue
-            sequence = last.sequence + 1 if last else 1
-            events.append(_event(finding, sequence=sequence, as_of=as_of, notify=notify))
-            latest[finding.series] = events[-1]
-    return events
+    The sensitivity is how far logit(P / n) moves when every row's log-odds move by one. It is 1 if
+    all rows have the same p, and less for a sharp model, whose rows are near 0 or 1.
+
+    The variance is from sampling alone, of independent rows. Where A is P it is about 1 / V. Else
+    it is the geometric mean of the variances at the actual and at the predicted rate. It is divided
+    by the sensitivity and not by its square, since a sharp model's outcomes vary that much less.
+
+    >>> gap, variance = log_odds_gap(np.array([10_000, 5_000, 2_500, 7_311]))
+    >>> round(float(gap), 3), round(float(variance), 5)
+    (1.0, 0.00045)
+    """
+    n, predicted, variance, actual = sums
+    sensitivity = (variance * n + TINY) / (predicted * (n - predicted) + TINY)
+    sensitivity = np.clip(sensitivity, LEAST_SENSITIVITY, 1)
+    # Half a row in each cell (the Haldane-Anscombe correction) keeps a count of 0 finite.
+    actual_yes, actual_no = actual + 0.5, n - actual + 0.5
+    predicted_yes, predicted_no = predicted + 0.5, n - predicted + 0.5
+    gap = np.log(actual_yes * predicted_no / (actual_no * predicted_yes))
+    sampling_variance = (n + 1) / np.sqrt(actual_yes * actual_no * predicted_yes * predicted_no)
+    return gap / sensitivity, sampling_variance / sensitivity
 
 
-def _findings(
-    recent: RecentSums,
-    reference: ReferenceSums,
-    latest: Mapping[Series, Event],
-    *,
-    tolerance: float,
-) -> Iterator[_Finding]:
-    """Judge the last day of `recent`. A series that changes direction clears, and then opens."""
-    all_series, all_sums = recent.of_last_day()
-    today = (recent.last_day - recent.first_day).days
-    # The overall series share one budget of false alarms, and the segments' series another.
-    is_overall = np.array([each.segment is None for each in all_series])
-    family_size = np.where(is_overall, np.sum(is_overall), np.sum(~is_overall))
-    for start in range(0, len(all_series), SERIES_AT_ONCE):
-        block = slice(start, start + SERIES_AT_ONCE)
-        series, sums = all_series[block], all_sums[:, :, block]
-        before = _state([latest.get(each) for each in series], day_zero=recent.first_day)
-        verdict = judge(
-            sums,
-            today,
-            before,
-            reference=reference.of(series),
-            tolerance=tolerance,
-            family_size=family_size[block],
-        )
-        for i in np.flatnonzero(verdict.opens | verdict.clears).tolist():
-            first = int(verdict.first_day[i])
-            n, predicted, _, actual = sums[:, first:, i].sum(axis=1).tolist()
-            for change, happens, sign in (
-                (Change.CLEARED, verdict.clears[i], before.direction[i]),
-                (Change.OPENED, verdict.opens[i], verdict.state.direction[i]),
-            ):
-                if happens:
-                    yield _Finding(
-                        series=series[i],
-                        change=change,
-                        direction=_DIRECTIONS[sign],
-                        first_day=recent.first_day + timedelta(first),
-                        last_day=recent.last_day,
-                        predicted_mean=predicted / n,
-                        actual_rate=actual / n,
-                    )
+RATE = Statistic(
+    gap=log_odds_gap,
+    # Not the gap's own variance. That is largest on dates with no outcomes, and to discount those
+    # would hide half the noise of a rare class.
+    usual_variance=lambda sums: 1 / (sums[VARIANCE] + TINY),
+    prior_sd=0.4,  # empirical
+    too_noisy_to_clear=0.5,  # empirical: about two outcomes' worth
+    signs=(-1, 1),
+)
 
 
-def _state(latest: Sequence[Event | None], *, day_zero: date) -> State:
-    """Return the rule's state of some series, from each one's latest event."""
-    state = State.quiet(len(latest))
-    for i, event in enumerate(latest):
-        if event and event.change is Change.CLEARED:
-            state.since[i] = (event.score_date - day_zero).days + 1
-        elif event:
-            state.direction[i] = _SIGNS[event.direction]
-            state.since[i] = (event.window_start - day_zero).days
-            state.window[i] = event.window_days
-    return state
+def rate_rule(*, tolerance: float, horizon_days: int) -> Rule:
+    """The tolerance is in odds: 0.1 allows odds 1.1 times too high or too low."""
+    return Rule(RATE, allowed=float(np.log1p(tolerance)), horizon_days=horizon_days)
 
 
-def _event(finding: _Finding, *, sequence: int, as_of: date, notify: bool) -> Event:
-    return Event(
-        alert_id=alert_id(finding.series, sequence),
-        series=finding.series,
-        sequence=sequence,
-        change=finding.change,
-        direction=finding.direction,
-        score_date=finding.last_day,
-        window_start=finding.first_day,
-        window_days=(finding.last_day - finding.first_day).days + 1,
-        predicted_mean=finding.predicted_mean,
-        actual_rate=finding.actual_rate,
-        message=_sentence(finding),
-        as_of=as_of,
-        notify=notify,
-    )
+def rate_alert(evidence: Evidence, *, tolerance: float, horizon_days: int) -> Alert:
+    def read(first: date, last: date) -> Iterator[Piece]:
+        for day, rows in evidence.rows(first, last):
+            series = series_of(rows, evidence.details.model_id)
+            yield Piece(day, series, sums_of(rows, predicted="predicted_mean_labelled"))
+
+    rule = rate_rule(tolerance=tolerance, horizon_days=horizon_days)
+    return Alert(Kind.RATE, rule, read, _describe, reference=ReferenceSums(evidence.details).of)
 
 
-def _sentence(finding: _Finding) -> str:
+def _describe(finding: Finding) -> Description:
     series = finding.series
+    _, predicted, _, actual = (finding.sums / finding.sums[N_ROWS]).tolist()
     where = f" where {series.segment} is {series.segment_value}" if series.segment else ""
     still = "" if finding.change is Change.OPENED else "no longer "
-    when = f"from {finding.first_day} to" if finding.first_day < finding.last_day else "on"
-    return (
+    message = (
         f"The model {still}{finding.direction} class {series.class_name}{where}: it predicted "
-        f"{finding.predicted_mean:.1%} and {finding.actual_rate:.1%} happened, "
-        f"{when} {finding.last_day}."
+        f"{predicted:.1%} and {actual:.1%} happened, {finding.when}."
     )
+    return Description(predicted, actual, message)

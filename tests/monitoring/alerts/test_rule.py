@@ -1,4 +1,4 @@
-"""The rate rule, on sums made by hand and in simulated worlds."""
+"""The rule, on sums of rates made by hand and in simulated worlds."""
 
 import numpy as np
 import pytest
@@ -6,7 +6,10 @@ from scipy.special import expit
 from scipy.stats import norm
 
 from benchmarks import alerts as worlds
-from truerate.monitoring.alerts.rate_rule import State, critical_z, judge
+from benchmarks.alert_worlds import Noise, World, calendar
+from truerate.monitoring.alerts.cadence import Dated
+from truerate.monitoring.alerts.rate import rate_rule
+from truerate.monitoring.alerts.rule import State, critical_z, judge
 
 QUIET = [0.0] * 130  # so long that only the least between-day variance, 0.03^2, is assumed
 
@@ -17,25 +20,24 @@ def sums_of(gaps, n=1e9):
     return np.stack([n, n / 2, n / 4, n * expit(gaps)])[:, :, None]
 
 
-def opens(gaps, *, n=1e9, tolerance=0.1, reference=(), **options):
-    verdict = judge(
-        sums_of(gaps, n),
-        len(gaps) - 1,
-        State.quiet(1),
-        reference=sums_of(reference),
-        tolerance=tolerance,
-        **options,
-    )
-    return bool(verdict.opens[0])
+def dated(sums, every=1):
+    return Dated(every * np.arange(sums.shape[1]), sums).take(dates=slice(-128, None))
 
 
-def changes(gaps, n=1e9):
-    """Return each (day, change, first day of its window), counting days from after `QUIET`."""
+def opens(gaps, *, n=1e9, tolerance=0.1, reference=(), horizon_days=1, every=1, **options):
+    rule = rate_rule(tolerance=tolerance, horizon_days=horizon_days)
+    history, reference = dated(sums_of(gaps, n), every), dated(sums_of(reference), every)
+    return bool(judge(rule, history, State.quiet(1), reference=reference, **options).opens[0])
+
+
+def changes(gaps, n=1e9, every=1):
+    """Return each (date, change, first date of its window), counting dates from after `QUIET`."""
     sums = np.concatenate([sums_of(QUIET), sums_of(gaps, n)], axis=1)
-    state, found = State.quiet(1), []
+    rule, state, found = rate_rule(tolerance=0.1, horizon_days=1), State.quiet(1), []
     for day in range(len(gaps)):
-        verdict = judge(sums, len(QUIET) + day, state, reference=sums[:, :0], tolerance=0.1)
-        state, first = verdict.state, verdict.first_day[0] - len(QUIET)
+        history = dated(sums[:, : len(QUIET) + day + 1], every)
+        verdict = judge(rule, history, state, reference=dated(sums[:, :0]))
+        state, first = verdict.state, history.days[verdict.first[0]] // every - len(QUIET)
         found += [(day, "clears", first)] if verdict.clears[0] else []
         found += [(day, f"opens {state.direction[0]:+}", first)] if verdict.opens[0] else []
     return found
@@ -89,8 +91,23 @@ def test_a_small_day_needs_a_larger_gap():
 
 
 def test_a_panels_repeated_outcomes_are_weaker_evidence_than_new_rows():
-    assert not opens([0.2] * 130, n=400)  # the rate never moves, so the rows must be the same
-    assert opens([0.1, 0.3] * 65, n=400)
+    # The first rate never moves, so the rows must be the same.
+    assert not opens([0.2] * 130, n=400, horizon_days=30)
+    assert opens([0.1, 0.3] * 65, n=400, horizon_days=30)
+    assert opens([0.2] * 130, n=400, horizon_days=30, every=30)  # no two horizons overlap
+
+
+@pytest.mark.parametrize(("every", "z"), [(7, 3.014), (30, 2.650), (91, 2.494)])
+def test_rare_dates_teach_the_noise_and_open_at_fewer_errors(every, z):
+    edge = np.log(1.1) + z * 0.03
+
+    assert opens([*QUIET, edge + 0.001], every=every)
+    assert not opens([*QUIET, edge - 0.001], every=every)
+
+
+@pytest.mark.parametrize("every", [7, 30, 91])
+def test_rare_dates_clear_on_two_that_are_back_within_the_tolerance(every):
+    assert changes([1, 0, 0, 0], every=every) == [(0, "opens +1", 0), (2, "clears", 1)]
 
 
 def test_a_day_without_rows_neither_opens_nor_clears():
@@ -129,7 +146,16 @@ def test_a_week_with_next_to_no_rows_changes_nothing(n):
 
 @pytest.mark.parametrize("noise", ["large, lasting", "weekly", "same customers"])
 def test_noisy_worlds_rarely_raise_an_alert_and_a_large_shift_soon_does(noise):
-    world = worlds.World(np.random.default_rng(5), 200, 40, 5_000, 0.15, **worlds.NOISE[noise])
+    days = calendar("daily", 200)
+    world = World(np.random.default_rng(5), days, 40, 5_000, 0.15, worlds.NOISE[noise])
 
-    assert worlds.episodes_a_year(worlds.truerate_rule(world.sums(0))) < 2.5
-    assert np.median(worlds.days_to_see(worlds.truerate_rule(world.sums(1.8)))) <= 4
+    assert worlds.episodes_a_year(world) < 1
+    assert np.median(worlds.dates_to_see(world, worlds.rate, 60, shift=1.8)) <= 4
+
+
+@pytest.mark.parametrize(("cadence", "horizon"), [("daily", 90), ("weekly", 365), ("monthly", 365)])
+def test_a_large_panel_with_day_effects_rarely_raises_an_alert(cadence, horizon):
+    noise = Noise(sd=0.6, rho=0.45, horizon=horizon, is_panel=True)
+    world = World(np.random.default_rng(5), calendar(cadence, 400), 20, 10**6, 0.15, noise)
+
+    assert worlds.episodes_a_year(world) < 1
