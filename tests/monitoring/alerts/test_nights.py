@@ -2,6 +2,9 @@
 
 import json
 
+import numpy as np
+import pytest
+from scipy.special import expit, logit
 from sklearn.base import clone
 
 import truerate
@@ -82,3 +85,14 @@ def test_a_new_model_starts_series_of_its_own(watched):
     result = watched.run(day(5), as_of=day(6))
 
     assert (result.monitored.events, result.monitored.open_alerts) == ([], [])
+
+
+@pytest.mark.parametrize(("horizon_days", "n_events"), [(1, 1), (30, 0)])
+def test_outcomes_that_repeat_within_their_horizon_count_once(watched, horizon_days, n_events):
+    rows = customers(300)
+    p = classifier().predict_proba(rows[FEATURES])[:, 1]
+    # Exactly as many outcomes as a shift of 0.4 gives: under three standard errors of one date.
+    rows["label"] = np.diff(np.floor(expit(logit(p) + 0.4).cumsum()), prepend=0).astype(int)
+    watched.set(horizon_days=horizon_days).write_days([rows] * 28)
+
+    assert len(watched.backfill(28, as_of=day(60)).monitored.events) == n_events

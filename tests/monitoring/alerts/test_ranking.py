@@ -140,3 +140,12 @@ def test_dates_without_deciles_are_passed_over(watched):
     watched.run(day(3), as_of=day(4))
 
     assert [each[:2] for each in events(watched)] == [(day(3), "opened")]
+
+
+def test_a_date_that_is_labelled_in_one_segment_only_is_passed_over(watched):
+    *calm, lost = frames("...x")
+    lost["label"] = lost.label.where(lost.region == "north").astype("Int64")
+    watched.set(segments=["region"], min_coverage=0.9).write_days([*calm, lost]).backfill(4)
+
+    assert events(watched) == []
+    assert watched.sql("from deciles")["score_date"].max() == day(2)
