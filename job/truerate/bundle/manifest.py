@@ -5,10 +5,12 @@ from dataclasses import dataclass, field
 from datetime import date, datetime
 from functools import cache
 from hashlib import sha256
-from typing import Any
+from typing import Any, Literal
 
+import numpy as np
 from pydantic import TypeAdapter
 
+from truerate.arrays import Column, Floats, Ints
 from truerate.calibration.calibrators import Calibrator, Numbers, Uncalibrated
 from truerate.calibration.decisions import Argmax, Rule
 from truerate.columns.classes import Classes
@@ -26,6 +28,40 @@ Span = tuple[date, date]
 class Histogram:
     edges: Numbers
     counts: tuple[int, ...]  # up to each edge, above the last, and missing
+    mean: float | None = None  # of a number
+    highest_psi: float = 0  # of any one of the reference's dates, against them all
+
+
+def is_quantity(feature: Feature) -> bool:
+    """Tell whether a feature's values have a size, and so a mean."""
+    if feature.kind == "any":
+        return not feature.levels and feature.form in (None, "int64", "float64", "float32")
+    return feature.kind == "number"
+
+
+def bins_of(edges: Numbers | Floats, values: Column) -> Ints:
+    """Return each value's bin, in the order of `Histogram.counts`.
+
+    >>> bins_of((1.0, 2.0), np.array([1, 1.5, np.inf, np.nan])).tolist()
+    [0, 1, 2, 3]
+    """
+    return np.searchsorted(np.append(edges, np.inf), values)  # NaN sorts last
+
+
+@dataclass(frozen=True)
+class Curve:
+    """What one feature adds to the score, beyond what it adds on average."""
+
+    edges: Numbers
+    means: dict[int, Numbers]  # by output and bin. An output that it hardly moves may be absent.
+
+
+@dataclass(frozen=True)
+class Effects:
+    """See `explaining/effects.py`."""
+
+    unit: Literal["log-odds", "probability"]
+    curves: dict[str, Curve]
 
 
 @dataclass(frozen=True)
@@ -38,6 +74,9 @@ class Reference:
     margins: tuple[Histogram, ...]
     days: dict[date, tuple[Numbers, ...]]  # by output: rows, and the sums of p, p(1 - p) and y
     sketch: tuple[int, ...]  # hashes of a few of the rows, to know them again
+    effects: Effects | None = None
+    # By class: how far one date's share of assigned rows strayed from the median, in log-odds.
+    class_swings: Numbers = ()
 
 
 @dataclass(frozen=True)

@@ -35,9 +35,11 @@ def calibrated(
             prediction, probability=calibrator(prediction.margins, manifest.model.link)
         )
     refitted = {"frozen": None, "fitted_on": manifest.fitted_on + rows.spans} if method else {}
+    rule = decision_rule(decision, bundle, (prediction.probability, labels))
+    prediction = replace(prediction, assigned=rule(prediction.probability))
     return bundle.with_calibrator(
         calibrator if method else None,
-        decision=decision_rule(decision, bundle, (prediction.probability, labels)),
+        decision=rule,
         reference=summarise(bundle, prediction, labels, rows.days),
         **refitted,
     )
