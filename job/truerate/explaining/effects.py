@@ -70,7 +70,7 @@ def learn_effects(bundle: Bundle, inputs: Inputs, class_rates: Floats) -> Effect
 def _affordable_rows(bundle: Bundle, explainer: Explainer) -> int:
     n_outputs = len(bundle.classes.outputs)
     if not (known := explainer.splits_and_gains()):  # each call then computes every output
-        return max(2_048 // n_outputs**2, 128)
+        return int(np.clip(8_192 // n_outputs**2, 256, 2_048))
     per_row = int(known[0].sum()) + 10 * len(bundle.features) * n_outputs
     if per_row * FEWEST_ROWS > 2 * WORK:
         return 0
@@ -91,7 +91,7 @@ def _edges(values: Column, feature: Feature) -> Floats:
 
 
 def _example(feature: Feature, edges: Floats, bin_: int) -> float | None:
-    """Return a value in a bin that few rows have, or None if no night can have one."""
+    """Return a value in a bin that the reference lacks, or None if no night can have one."""
     if bin_ > len(edges):
         return np.nan if feature.takes_null else None
     if feature.levels or feature.kind == "codes":
@@ -123,8 +123,11 @@ def _rows_to_explain(
     wanted = []
     for place, (i, x) in enumerate(rows.columns.items()):
         counts = np.bincount(bins_of(edges[i], x[:n_real]), minlength=len(edges[i]) + 2)
+        bins = bins_of(edges[i], inputs.columns[i])
         for bin_ in np.flatnonzero(counts < ENOUGH_ROWS).tolist():
-            if (value := _example(bundle.features[i], edges[i], bin_)) is not None:
+            if len(known := np.sort(inputs.columns[i][bins == bin_])):
+                wanted.append((place, i, float(known[len(known) // 2])))
+            elif (value := _example(bundle.features[i], edges[i], bin_)) is not None:
                 wanted.append((place, i, value))
     columns: dict[int, Column] = {i: x.astype(np.float64) for i, x in rows.columns.items()}
     n_groups = min(len(wanted), n_made_up // 4)  # with many features, a row stands in for several
