@@ -30,6 +30,7 @@ class Histogram:
     counts: tuple[int, ...]  # up to each edge, above the last, and missing
     mean: float | None = None  # of a number
     highest_psi: float = 0  # of any one of the reference's dates, against them all
+    highest_missing: float = 0  # the share on any one of them
 
 
 def is_quantity(feature: Feature) -> bool:

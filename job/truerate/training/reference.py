@@ -56,7 +56,11 @@ def summarise(
         if feature and feature.keeps_unseen:
             bins[values[sample] == UNSEEN] = len(whole.counts) - 1
         by_date = _counts_by_date(dates, bins, len(whole.counts))
-        return replace(whole, highest_psi=_highest_psi(by_date, np.array(whole.counts)))
+        return replace(
+            whole,
+            highest_psi=_highest_psi(by_date, np.array(whole.counts)),
+            highest_missing=float((by_date[:, -1] / by_date.sum(axis=1)).max(initial=0).round(3)),
+        )
 
     assigned = prediction.assigned[sample].astype(np.int64) % (n_classes + 1)  # uncertain is last
     return Reference(
