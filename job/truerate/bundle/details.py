@@ -23,6 +23,17 @@ class Drift:
 
 
 @dataclass(frozen=True)
+class Profile:
+    """What later nights compare themselves with."""
+
+    fingerprint: str  # of the ids and the features' values
+    assigner: str  # a digest of the model, its calibrator before any `recalibrate`, and its rule
+    assigned: tuple[int, ...]  # the rows of each class, and then the uncertain ones
+    sizes: dict[str, float]  # by feature: the median absolute value, among those that are not 0
+    effects: dict[str, dict[str, float]]  # by feature and class
+
+
+@dataclass(frozen=True)
 class Details:
     model_version: str
     model_id: str
@@ -38,6 +49,7 @@ class Details:
     monitored: str | None = None  # the column that says which rows are compared with outcomes
     is_dated: bool = False  # the features depend on the date
     signals: tuple[str, ...] = ()  # the night's warnings about its rows
+    profile: Profile | None = None
 
     def drift_rows(self, run_id: str) -> list[dict[str, object]]:
         stamp = {"model_version": self.model_version, "run_id": run_id}

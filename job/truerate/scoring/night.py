@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from datetime import date, timedelta
+from datetime import date
 from pathlib import Path
 
 from truerate.bundle.bundle import Bundle
@@ -11,9 +11,11 @@ from truerate.bundle.details import Details
 from truerate.columns.keys import key_columns
 from truerate.errors import DataError, NoRows, listing
 from truerate.project import Project
+from truerate.scoring.histograms import profile_of
 from truerate.scoring.rewrites import check_rerun
+from truerate.scoring.signals import read_recent, signals
 from truerate.scoring.staging import Job, Part, stage
-from truerate.scoring.tally import Tally, broken_feeds, measure_drift, signals
+from truerate.scoring.tally import Tally, broken_feeds, measure_drift
 from truerate.warehouse.destinations.destination import Staged
 from truerate.warehouse.ids import repeated_ids
 from truerate.warehouse.output.runs import Run, recorded
@@ -66,9 +68,9 @@ def score_night(project: Project, job: Job, bundle: Bundle, stager: Stager) -> N
         staged = Staged(
             tuple(part.file for part in parts), parts[0].schema, scratch, project.session.patience
         )
-        details = replace(_checked(project, job, bundle, staged, tally), is_dated=parts[0].is_dated)
-        recent = project.output.rows("feature_drift", day - timedelta(7), day - timedelta(1))
-        found = signals(bundle, details.drift, tally.n_rows, recent)
+        details, profile = _checked(project, job, bundle, staged, tally), profile_of(bundle, tally)
+        details = replace(details, is_dated=parts[0].is_dated, profile=profile)
+        found = signals(bundle, details, read_recent(project.output, day))
         details = replace(details, signals=tuple(f"{day}: {signal}" for signal in found))
         for signal in details.signals:
             run.warn(signal)

@@ -18,6 +18,7 @@ from truerate.explaining.reasons import reason_columns
 from truerate.progress import track
 from truerate.project import Project
 from truerate.scoring.rewrites import Rerun
+from truerate.scoring.sampling import ANY_KEY, Sample, sampling_keys
 from truerate.scoring.tally import Tally
 from truerate.settings import Settings
 from truerate.threads import after, each_in_order, map_in_order
@@ -89,12 +90,12 @@ class ChunkScorer:
         self._features = [bundle.features[index].name for index in bundle.contract.used]
         self.is_wide = len(self._features) > 30
         # By position, because DuckDB takes names that differ only in letter case for one.
-        keys = (
-            self._key(name, f"#{rows.names.index(column) + 1}")
-            for name, (column, _) in found.items()
-        )
+        places = {name: f"#{rows.names.index(column) + 1}" for name, (column, _) in found.items()}
+        keys = (self._key(name, place) for name, place in places.items())
+        id_hash = f"hash({', '.join(places[name] for name in self._ids)})"
         features = (f"#{positions[index] + 1}" for index in bundle.contract.used)
-        self.select = f"select {', '.join([*keys, *features])} from ({rows.select})"
+        self.select = f"select {', '.join([*keys, id_hash, *features])} from ({rows.select})"
+        self.sample_bound = ANY_KEY  # whoever adds up the chunks' tallies may lower it
 
     def _key(self, name: str, column: str) -> str:
         type_, stored = self._keys[name], self._job.stored_types.get(name)
@@ -114,7 +115,7 @@ class ChunkScorer:
 
     def score(self, batch: pa.RecordBatch) -> tuple[pa.RecordBatch, Tally]:
         bundle, n_keys = self._bundle, len(self._keys)
-        features = batch.select(range(n_keys, batch.num_columns)).rename_columns(self._features)
+        features = batch.select(range(n_keys + 1, batch.num_columns)).rename_columns(self._features)
         prediction = bundle.predict(features)
         keys = {name: self._stored(name, batch.column(i)) for i, name in enumerate(self._keys)}
         columns = keys | bundle.as_columns(prediction)
@@ -126,7 +127,11 @@ class ChunkScorer:
         ids, segments = (
             {name: keys[name] for name in each} for each in (self._ids, self._segments)
         )
-        return pa.record_batch(columns), Tally.of(bundle, prediction, ids, segments)
+        id_hashes = batch.column(n_keys).to_numpy()
+        order = sampling_keys(id_hashes, self._job.day)
+        sample = Sample.of(prediction.inputs, order, self.sample_bound)
+        tally = Tally.of(bundle, prediction, ids, segments, id_hashes=id_hashes, sample=sample)
+        return pa.record_batch(columns), tally
 
     def _stored(self, name: str, column: pa.Array) -> pa.Array:
         if self._keys[name] == "UUID" and column.type != pa.string():
@@ -153,6 +158,7 @@ def stage(project: Project, job: Job, bundle: Bundle, path: Path) -> Part | None
         def counted(scored: Iterable[tuple[pa.RecordBatch, Tally]]) -> Iterator[pa.RecordBatch]:
             for batch, counts in scored:
                 tally.add(counts)
+                scorer.sample_bound = tally.sample.bound
                 advance(batch.num_rows)
                 yield batch
 

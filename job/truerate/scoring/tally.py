@@ -1,9 +1,8 @@
 """What is counted while scoring, and the drift and broken feeds that the counts show."""
 
-from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
-from itertools import product
 
 import numpy as np
 import pyarrow as pa
@@ -11,15 +10,14 @@ import pyarrow as pa
 from truerate.arrays import Ints
 from truerate.bundle.bundle import Bundle, Prediction
 from truerate.bundle.details import Drift
-from truerate.calibration.metrics import count_into, is_large, psi
+from truerate.calibration.metrics import count_into, psi
 from truerate.columns.names import is_among
-from truerate.errors import DataError, listing
-from truerate.warehouse.session import Row
+from truerate.errors import DataError
+from truerate.scoring.sampling import Hashes, Sample, fingerprint
 
 MAX_SEGMENT_VALUES = 10_000
 ENOUGH_ROWS = 50  # to tell a broken feed from chance
 ALMOST_ALL = 0.99
-LARGE_CHANGE = 0.2  # in the share of a feature that is missing
 
 
 @dataclass
@@ -32,6 +30,9 @@ class Tally:
     unseen: Counter[int] = field(default_factory=Counter)
     null_ids: Counter[str] = field(default_factory=Counter)
     segments: dict[str, set[object]] = field(default_factory=dict)
+    assigned: Ints | int = 0  # the rows of each class, and then the uncertain ones
+    fingerprint: Hashes | int = 0
+    sample: Sample = field(default_factory=Sample)
 
     @staticmethod
     def of(
@@ -39,6 +40,9 @@ class Tally:
         prediction: Prediction,
         ids: dict[str, pa.Array],
         segments: dict[str, pa.Array],
+        *,
+        id_hashes: Hashes,
+        sample: Sample,
     ) -> "Tally":
         known = bundle.manifest.reference.margins if bundle.manifest.reference else ()
         return Tally(
@@ -48,6 +52,11 @@ class Tally:
             Counter(prediction.inputs.unseen),
             Counter({name: column.null_count for name, column in ids.items()}),
             {name: set(_distinct(column).to_pylist()) for name, column in segments.items()},
+            np.roll(
+                np.bincount(prediction.assigned + np.intp(1), minlength=len(bundle.classes) + 1), -1
+            ),
+            fingerprint(prediction, id_hashes),
+            sample,
         )
 
     def add(self, other: "Tally") -> None:
@@ -56,6 +65,9 @@ class Tally:
         sums = [ours + theirs for ours, theirs in zip(self.margins, other.margins, strict=False)]
         self.n_rows, self.margins = self.n_rows + other.n_rows, sums or other.margins
         self.features = self.features + other.features
+        self.assigned = self.assigned + other.assigned
+        self.fingerprint = np.add(self.fingerprint, other.fingerprint, dtype=np.uint64)
+        self.sample.add(other.sample)
         self.unseen += other.unseen
         self.null_ids += other.null_ids
         for name, values in other.segments.items():
@@ -73,23 +85,36 @@ def _distinct(column: pa.Array) -> pa.Array:
     return getattr(column, "storage", column).unique()
 
 
+def feature_counts(bundle: Bundle, tally: Tally) -> dict[int, Ints]:
+    """Return each used feature's histogram. Unseen categories count as missing."""
+    histograms = bundle.model.histograms(np.asarray(tally.features))
+    for index, counts in histograms.items():
+        if bundle.features[index].keeps_unseen:  # the model counted them in the lowest bin
+            counts[[0, -1]] += -tally.unseen[index], tally.unseen[index]
+    return histograms
+
+
+def margin_names(bundle: Bundle) -> list[str]:
+    """Return what `feature_drift` calls each margin."""
+    columns = bundle.classes.columns("margin")
+    return [name.replace("margin", "(score)", 1).replace("_", " ", 1) for name in columns]
+
+
 def measure_drift(bundle: Bundle, tally: Tally) -> list[Drift]:
     """Return a row for each feature that the model uses, and for each of its margins."""
     reference, n, rows = bundle.manifest.reference, tally.n_rows, []
-    for index, counts in bundle.model.histograms(np.asarray(tally.features)).items():
+    for index, counts in feature_counts(bundle, tally).items():
         name, unseen = bundle.features[index].name, tally.unseen[index]
-        if bundle.features[index].keeps_unseen:  # from the lowest bin to that of missing values
-            counts[[0, -1]] += -unseen, unseen
         index_ = psi(counts, np.array(reference.features[name].counts)) if reference else None
         rows.append(Drift(name, (int(counts[-1]) - unseen) / n, unseen / n, index_))
-    for output, name in enumerate(bundle.classes.columns("margin")):
+    for output, name in enumerate(margin_names(bundle)):
         before = np.array(reference.margins[output].counts) if reference else None
         index_ = None if before is None else psi(tally.margins[output], before)
-        rows.append(Drift(name.replace("margin", "(score)", 1).replace("_", " ", 1), 0, 0, index_))
+        rows.append(Drift(name, 0, 0, index_))
     return rows
 
 
-def _missing_before(bundle: Bundle, feature: str) -> float | None:
+def missing_before(bundle: Bundle, feature: str) -> float | None:
     reference = bundle.manifest.reference
     known = reference.features.get(feature) if reference else None
     return known.counts[-1] / sum(known.counts) if known else None
@@ -99,7 +124,7 @@ def broken_feeds(
     bundle: Bundle, drift: list[Drift], n_rows: int, allowed: Collection[str]
 ) -> Iterator[str]:
     for row in drift if n_rows >= ENOUGH_ROWS else ():
-        before = _missing_before(bundle, row.feature)
+        before = missing_before(bundle, row.feature)
         if is_among(row.feature, allowed):
             continue
         was_filled = (before or 0) < 0.5  # the reference counts its own unseen ones as missing
@@ -111,40 +136,4 @@ def broken_feeds(
             yield (
                 f"The feature {row.feature} has categories that the model never saw in "
                 f"{row.unseen_share:.0%} of the rows. {remedy}"
-            )
-
-
-def signals(
-    bundle: Bundle, drift: Sequence[Drift], n_rows: int, recent: list[Row]
-) -> Iterator[str]:
-    """Yield what is worth a look tonight, and that the `recent` nights did not show as well.
-
-    A weekday, or the weather, differs from the reference every night. That is no news.
-    """
-    if n_rows < ENOUGH_ROWS:
-        return
-    most: dict[tuple[str, str], float] = defaultdict(float)
-    for earlier, figure in product(recent, ("psi", "null_share", "unseen_share")):
-        key = earlier["feature"], figure
-        most[key] = max(most[key], earlier[figure] or 0)
-    moved = {
-        r.feature: r.psi
-        for r in drift
-        if r.psi and is_large(r.psi - 2 * most[r.feature, "psi"], n_rows)
-    }
-    if moved:
-        shown = (
-            f"{name} {moved[name]:.2f}" for name in sorted(moved, key=lambda name: -moved[name])
-        )
-        yield f"Some distributions moved from the reference (PSI): {listing(shown, 5)}."
-    for row in drift:
-        before = _missing_before(bundle, row.feature)
-        if row.unseen_share > most[row.feature, "unseen_share"] + LARGE_CHANGE / 4:
-            yield f"{row.feature} has unseen categories in {row.unseen_share:.0%} of the rows."
-        if (
-            before is not None
-            and row.null_share > max(before, most[row.feature, "null_share"]) + LARGE_CHANGE
-        ):
-            yield (
-                f"{row.feature} is NULL in {row.null_share:.0%} of the rows, up from {before:.0%}."
             )
