@@ -242,4 +242,4 @@ def test_drift_and_row_counts_are_signalled_on_the_same_night(project):
     assert psi["age"] == pytest.approx(np.sum((now - then) * np.log(now / then)))
     assert psi["spend"] < 0.05 < psi["(score)"]
     assert "(PSI): age" in result.scored.nights[0].warnings[0]
-    assert result.monitored.warnings == ["2024-03-05 has 2,000 rows, and a usual night has 600."]
+    assert "2,000 rows, and a usual date has 600." in result.scored.nights[0].warnings[-1]

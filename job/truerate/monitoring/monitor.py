@@ -9,16 +9,14 @@ Each step returns values for the next, and only the last changes the output.
 """
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
-from statistics import median
 
 from truerate.errors import DataError
 from truerate.monitoring.alerts.episodes import Kind, read_episodes
 from truerate.monitoring.alerts.judging import judge_dates
 from truerate.monitoring.date_states import Calendar, Marker, plan_dates
-from truerate.monitoring.figures import Summary
 from truerate.monitoring.history import History
 from truerate.monitoring.measuring import measure_dates
 from truerate.monitoring.writing import close_finished_dates, write_results
@@ -28,8 +26,6 @@ from truerate.warehouse.session import Row
 
 log = logging.getLogger(__name__)
 
-USUAL_DAYS = 14  # a date's row count is compared with those of so many days before it
-FEWEST_USUAL_DATES = 3
 MOST_PROBLEMS_SHOWN = 5
 
 
@@ -66,8 +62,6 @@ def monitor_dates(
         for event in judgement.events:
             log.log(logging.INFO if event.series.segment else logging.WARNING, "%s", event.message)
         latest = max(summaries, default=None)
-        if latest in visits.measured and (warning := unusual_row_count(summaries, latest)):
-            run.warn(warning)
 
         if problems := list(dict.fromkeys(visits.problems))[:MOST_PROBLEMS_SHOWN]:
             raise DataError("\n".join(["The scores stay published.", *problems]))
@@ -80,12 +74,3 @@ def monitor_dates(
         open_alerts=[event.as_row() for event in still_open],
         warnings=run.warnings,
     )
-
-
-def unusual_row_count(summaries: Mapping[date, Summary], day: date) -> str | None:
-    """Return a warning if `day` has under half, or over twice, the rows of every recent date."""
-    usual = [each.n_scored for d, each in summaries.items() if 0 < (day - d).days <= USUAL_DAYS]
-    n_rows = summaries[day].n_scored
-    if len(usual) < FEWEST_USUAL_DATES or min(usual) / 2 <= n_rows <= max(usual) * 2:
-        return None
-    return f"{day} has {n_rows:,} rows, and a usual night has {median(usual):,.0f}."
