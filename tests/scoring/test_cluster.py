@@ -43,7 +43,11 @@ def in_row_groups(project, rows):
 def published(project):
     return [
         project.sql(f"select columns(lambda c: c != 'run_id') from {t} order by all").rows()
-        for t in ("scores", "feature_drift")
+        for t in (
+            "scores",
+            "feature_drift",
+            "feature_histograms semi join feature_drift using (run_id)",
+        )
     ]
 
 

@@ -1,5 +1,7 @@
 """A night's features in summary: as rows of `feature_histograms`, and for later nights."""
 
+import json
+from collections.abc import Iterator
 from hashlib import sha256
 
 import numpy as np
@@ -8,7 +10,8 @@ from truerate.arrays import Floats
 from truerate.bundle.bundle import Bundle
 from truerate.bundle.details import Profile
 from truerate.bundle.manifest import bins_of, is_quantity
-from truerate.scoring.tally import Tally
+from truerate.scoring.tally import Tally, feature_counts
+from truerate.warehouse.session import Row
 
 ENOUGH_VALUES = 20  # for a median
 
@@ -52,3 +55,24 @@ def _effects(bundle: Bundle, feature: str, values: Floats) -> dict[str, float]:
     shares = np.bincount(bins_of(curve.edges, values), minlength=len(curve.edges) + 2) / len(values)
     names = bundle.classes.output_names if curve.means else []
     return {names[k]: round(float(shares @ means), 5) for k, means in curve.means.items()}
+
+
+def histogram_rows(bundle: Bundle, tally: Tally, profile: Profile, run_id: str) -> Iterator[Row]:
+    reference, sampled = bundle.manifest.reference, _sampled(bundle, tally)
+    unit = reference.effects.unit if reference and reference.effects else None
+    for index, counts in feature_counts(bundle, tally).items():
+        feature, finite = bundle.features[index], sampled[index][np.isfinite(sampled[index])]
+        before = reference.features[feature.name] if reference else None
+        yield {
+            "run_id": run_id,
+            "model_id": bundle.manifest.model.id,
+            "feature": feature.name,
+            "n_rows": tally.n_rows,
+            "edges": json.dumps(before.edges if before else []),
+            "counts": json.dumps(counts.tolist()),
+            "reference_counts": before and json.dumps(before.counts),
+            "mean": float(finite.mean()) if is_quantity(feature) and len(finite) else None,
+            "reference_mean": before and before.mean,
+            "effects": unit and json.dumps(profile.effects.get(feature.name, {})),
+            "effect_unit": unit,
+        }

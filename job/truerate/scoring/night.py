@@ -11,7 +11,7 @@ from truerate.bundle.details import Details
 from truerate.columns.keys import key_columns
 from truerate.errors import DataError, NoRows, listing
 from truerate.project import Project
-from truerate.scoring.histograms import profile_of
+from truerate.scoring.histograms import histogram_rows, profile_of
 from truerate.scoring.rewrites import check_rerun
 from truerate.scoring.signals import read_recent, signals
 from truerate.scoring.staging import Job, Part, stage
@@ -78,6 +78,9 @@ def score_night(project: Project, job: Job, bundle: Bundle, stager: Stager) -> N
         # `scores` is the commit point. What goes before it lets `monitor` finish after a crash.
         project.output.append(
             "run_details", day, [{"run_id": run.run_id, "details": details.to_json()}]
+        )
+        project.output.append(
+            "feature_histograms", day, histogram_rows(bundle, tally, profile, run.run_id)
         )
         project.output.replace("open_dates", day, [{}])
         project.output.publish("scores", day, staged)

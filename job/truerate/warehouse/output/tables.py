@@ -65,6 +65,13 @@ SCHEMAS = {
         ("null_share unseen_share psi", _NUMBER),
         ("run_id", _TEXT),
     ),
+    "feature_histograms": _schema(
+        ("run_id model_id feature", _TEXT),
+        ("n_rows", _COUNT),
+        ("edges counts reference_counts", _TEXT),  # as JSON, since not every destination has lists
+        ("mean reference_mean", _NUMBER),
+        ("effects effect_unit", _TEXT),
+    ),
     "alerts": _EVENTS,
     "ranking_alerts": _EVENTS,
     "runs": _RUNS,
