@@ -87,6 +87,7 @@ def test_each_ready_query_runs_by_name(history):
     newest = truerate.load(history.settings).version
     assert ask("compare_versions", a="v1", b=newest)["n_rows"].to_list() == [7200] * 3 + [900] * 3
     assert ask("top")[f"probability_{HOSTILE}"].is_sorted(descending=True)
+    assert ask("drift")["n_rows"].to_list() == [9000] * 3
     assert asked == set(ready_queries())
 
 

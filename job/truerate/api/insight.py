@@ -18,6 +18,7 @@ from truerate.project import open_project
 from truerate.secrets import read_text
 from truerate.settings import Settings
 from truerate.warehouse import sql
+from truerate.warehouse.output.drift import drift_start
 from truerate.warehouse.output.tables import TABLES
 from truerate.warehouse.queries.paths import from_folder
 from truerate.warehouse.queries.query import tables_named
@@ -40,6 +41,7 @@ def query(text: str | Path, /, config: Config = None, **parameters: object) -> "
 def run_query(text: str, settings: Settings, parameters: Mapping[str, object]) -> "pl.DataFrame":
     import polars as pl
 
+    is_drift = text == "drift"
     if text in ready_queries():
         text = sql.packaged(f"queries/{text}")
     elif text.endswith(".sql"):
@@ -56,7 +58,15 @@ def run_query(text: str, settings: Settings, parameters: Mapping[str, object]) -
                 k for k, v in (output.first_row("scores", day) or {}).items() if v is not None
             )
             values |= {"date": day, "by": next(k for k in filled if k.startswith("probability"))}
-        given = {k.lower(): str(v) for k, v in {**values, **parameters}.items() if v is not None}
+        first = last = None  # of the dates that are read
+        if is_drift:
+            asked = {name.lower(): str(value) for name, value in parameters.items() if value}
+            last = as_date(asked.get("end"), output.last_date("scores") or settings.today())
+            first = as_date(asked.get("start"), drift_start(last))
+            values |= {"start": first, "end": last, "class": ""}
+        given = {
+            k.lower(): str(v) for k, v in [*values.items(), *parameters.items()] if v is not None
+        }
         if absent := sql.parameters(text) - given.keys():
             raise SettingsError(f"The query needs a value: --param {min(absent)}=VALUE")
         session.secrets.add_literals(sql.strings(text))
@@ -64,7 +74,7 @@ def run_query(text: str, settings: Settings, parameters: Mapping[str, object]) -
 
         def answer() -> pa.Table:
             for table in tables_named(session, filled_in) & set(TABLES):
-                session.define(table, output.read_or_empty(table))
+                session.define(table, output.read_or_empty(table, first, last))
             return session.table(";".join(from_folder(session, sql.statements(filled_in))))
 
         return pl.DataFrame(session.retrying(answer, "run the query"))

@@ -73,7 +73,7 @@ def query(
     sql: Annotated[
         str,
         typer.Argument(
-            help="SQL, a .sql file, or one of compare_versions, drift_by_month, "
+            help="SQL, a .sql file, or one of compare_versions, drift, drift_by_month, "
             "drift_by_week, history, top and worst_segments."
         ),
     ],
