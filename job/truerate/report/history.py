@@ -4,11 +4,13 @@ from dataclasses import dataclass
 from datetime import date
 
 from truerate.errors import DataError
+from truerate.warehouse.output.drift import drift_start, read_drift
 from truerate.warehouse.output.output import Output
 from truerate.warehouse.session import Row
 from truerate.warehouse.sql import packaged
 
-_TABLES = ("monitoring", "reliability", "feature_drift", "runs")
+_TABLES = ("monitoring", "reliability", "runs")
+MOST_FEATURES = 12
 
 
 @dataclass(frozen=True)
@@ -23,10 +25,9 @@ class History:
 
 
 def read_history(output: Output, first: date, last: date) -> History:
-    session, events = (
-        output.session,
-        [*output.rows("alerts", first, last), *output.rows("ranking_alerts", first, last)],
-    )
+    session = output.session
+    events = [*output.rows("alerts", first, last), *output.rows("ranking_alerts", first, last)]
+    features = read_drift(output, max(first, drift_start(last)), last)
 
     def read() -> History:
         for table in _TABLES:
@@ -42,7 +43,7 @@ def read_history(output: Output, first: date, last: date) -> History:
             session.rows(packaged("report/classes")),
             session.rows(packaged("report/reliability")),
             session.rows(packaged("queries/worst_segments")),
-            session.rows(packaged("report/features")),
+            features[:MOST_FEATURES],
             session.rows(packaged("report/runs")),
         )
 

@@ -63,7 +63,7 @@ def monitoring_page(history: History, health: Health, importances: Sequence[Impo
         Table.of("Classes, over the last 28 labelled days", history.classes),
         Table.of("Segments with the surest gaps, over the same days", history.segments),
         Table.of("Changes in segments", by_segment, ("score_date", "event", "message")),
-        Table.of("Drifting features, over the last 7 days", history.features),
+        Table.of("Features that moved the score most, over the last 28 days", history.features),
         *importance_tables(importances, 12)[: MOST_CHARTS + 1],
         Table.of("Latest runs", history.runs),
     ]
