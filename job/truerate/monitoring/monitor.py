@@ -54,7 +54,7 @@ def monitor_dates(
 
         since = min(visits.measured, default=date.max)
         stored = {kind: read_episodes(project, kind, since=since) for kind in Kind}
-        judgement = judge_dates(history, visits, stored, calendar)
+        judgement = judge_dates(project, history, visits, stored, calendar)
         episodes = {kind: stored[kind].including(judgement.events_of(kind)) for kind in Kind}
 
         close_finished_dates(output, plan, visits, history.summaries, calendar)

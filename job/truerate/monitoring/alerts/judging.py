@@ -5,10 +5,10 @@ kind has an `Episodes` and a table of its own, since an event is known by its se
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 
-from truerate.monitoring.alerts.episodes import Episodes, Event, Kind
+from truerate.monitoring.alerts.episodes import Change, Episodes, Event, Kind
 from truerate.monitoring.alerts.events import new_events
 from truerate.monitoring.alerts.evidence import Evidence
 from truerate.monitoring.alerts.ranking import ranking_alert
@@ -17,6 +17,9 @@ from truerate.monitoring.date_states import Calendar
 from truerate.monitoring.figures import Summary
 from truerate.monitoring.history import History
 from truerate.monitoring.measuring import Visits
+from truerate.monitoring.movers import what_moved
+from truerate.monitoring.statuses import Direction
+from truerate.project import Project
 
 
 @dataclass(frozen=True)
@@ -29,7 +32,11 @@ class Judgement:
 
 
 def judge_dates(
-    history: History, visits: Visits, episodes: Mapping[Kind, Episodes], calendar: Calendar
+    project: Project,
+    history: History,
+    visits: Visits,
+    episodes: Mapping[Kind, Episodes],
+    calendar: Calendar,
 ) -> Judgement:
     measured = {day: each.summary for day, each in visits.measured.items()}
     days: set[date] = set()
@@ -45,7 +52,8 @@ def judge_dates(
             measured=visits.measured,
         )
         days.update(due)
-        events += _events_of_model(evidence, episodes, calendar)
+        found = _events_of_model(evidence, episodes, calendar)
+        events += [_explained(project, evidence, event) for event in found]
     return Judgement(days, events)
 
 
@@ -61,6 +69,16 @@ def _events_of_model(
         latest = episodes[alert.kind].latest()
         events += new_events(alert, evidence, latest, as_of=calendar.as_of, notify=notify)
     return events
+
+
+def _explained(project: Project, evidence: Evidence, event: Event) -> Event:
+    """Add what moved to the message of an overall opening."""
+    if event.series.segment is not None or event.change is not Change.OPENED:
+        return event
+    sign = 1 if event.direction is Direction.UNDERESTIMATES else -1
+    window = event.window_start, event.score_date, event.series.class_name
+    moved = what_moved(project, evidence, *window, sign if event.kind is Kind.RATE else 0)
+    return replace(event, message=f"{event.message} {moved}".rstrip())
 
 
 def due_dates(
