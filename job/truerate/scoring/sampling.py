@@ -66,5 +66,7 @@ def fingerprint(prediction: Prediction, id_hashes: Hashes) -> Hashes:
     """
     sums = [id_hashes.sum(), id_hashes @ prediction.margins[0].view(np.uint64)]
     for column in prediction.inputs.columns.values():
-        sums.append(column.view(f"u{column.itemsize}").sum(dtype=np.uint64))
+        # A float32's sum is quickest in 32 bits. In the upper half, it goes on wrapping as it did.
+        bits = column.view(f"u{column.itemsize}")
+        sums.append(np.uint64(bits.sum(dtype=bits.dtype)) << np.uint64(64 - 8 * column.itemsize))
     return np.array(sums, np.uint64)
