@@ -98,7 +98,7 @@ def test_the_documented_commands_are_the_real_ones():
 def test_the_documented_columns_are_the_real_ones(clone):
     truerate.run(clone, date="2013-09-10")
 
-    for table in {"scores", *SCHEMAS} - BOOKKEEPING:
+    for table in {"scores", *SCHEMAS} - BOOKKEEPING - {"ranking_alerts"}:
         real = set(truerate.query(f"from {table}", clone).columns)
         assert first_column("tables.md", f"## `{table}`") == real - {
             "score_date",

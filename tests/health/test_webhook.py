@@ -42,13 +42,13 @@ def texts(hook):
 
 
 def test_a_failure_is_posted_once_however_often_it_is_retried_and_so_is_the_recovery(watched, hook):
-    watched.set(name="churn", webhook=hook.url).run()
-    watched.write(customers().drop(columns="age"))
+    watched.set(name="churn", webhook=hook.url).write_days(days([0] * 3)).run()
+    watched.query_file("features", "select * exclude (age) from 'rows.parquet'")
     for _ in range(3):
         assert watched.cli("run", "--date", day(1), "--as-of", day(1)).returncode == 2
 
-    watched.write(customers(seed=1)).run(day(1))
-    watched.write(customers(seed=2)).run(day(2))
+    watched.set(features="rows.parquet").run(day(1))
+    watched.run(day(2))
 
     failure, recovery = hook.received
     assert failure["text"].startswith("truerate, churn: Scoring 2024-03-02 failed.")

@@ -23,6 +23,7 @@ class Kind(StrEnum):
 
 ALERTS = (Kind.LABELS, Kind.RATE, Kind.RANKING)  # for which `--fail-on-alert` exits with 3
 NEED_ATTENTION = (Kind.FAILED, Kind.STALE, *ALERTS)  # the other kinds are warnings
+EVENT_TABLES = {Kind.RATE: "alerts", Kind.RANKING: "ranking_alerts"}  # of the kinds with episodes
 
 
 @dataclass(frozen=True)

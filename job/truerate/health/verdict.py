@@ -7,7 +7,15 @@ from functools import partial
 from truerate.bundle.details import Details
 from truerate.errors import TruerateError, listing
 from truerate.health.attempts import failures, latest_attempts
-from truerate.health.findings import NEED_ATTENTION, Finding, Health, Kind, Rates, State
+from truerate.health.findings import (
+    EVENT_TABLES,
+    NEED_ATTENTION,
+    Finding,
+    Health,
+    Kind,
+    Rates,
+    State,
+)
 from truerate.health.outcomes import read_outcomes
 from truerate.monitoring.labels import Published
 from truerate.project import Project
@@ -103,7 +111,7 @@ def _open_alerts(project: Project, model_id: str, as_of: date) -> Iterator[Findi
         select = packaged("health/open_alerts").replace("$model_id", literal(model_id))
         return project.session.rows(select)
 
-    for kind, table in ((Kind.RATE, "alerts"), (Kind.RANKING, "ranking_alerts")):
+    for kind, table in EVENT_TABLES.items():
         events = project.session.retrying(partial(read, table), f"read {table}")
         by_segment = [event for event in events if event["segment"]]
         for event in [event for event in events if not event["segment"]] + by_segment[

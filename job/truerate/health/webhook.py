@@ -13,7 +13,7 @@ from html import escape
 from itertools import groupby
 
 from truerate.errors import SettingsError
-from truerate.health.findings import Finding, Health, Kind
+from truerate.health.findings import EVENT_TABLES, Finding, Health, Kind
 from truerate.health.posting import is_address, post
 from truerate.project import Project
 from truerate.secrets import expand
@@ -25,7 +25,6 @@ from truerate.warehouse.session import Row
 DIGEST_LINES = 20
 RECOVERED = "recovered"
 
-_EVENT_TABLES = {Kind.RATE: "alerts", Kind.RANKING: "ranking_alerts"}
 _RECOVERIES: dict[str, str] = {
     Kind.FAILED: "The job has recovered: its latest attempt succeeded.",
     Kind.STALE: "Scores are no longer missing.",
@@ -110,7 +109,7 @@ def _read_unsent(project: Project) -> list[Row]:
     """Return, in order, the events that were recorded while a webhook was set and never sent."""
     read = project.output.read_or_empty
     events = " union all by name ".join(
-        f"select *, '{kind}' as kind from ({read(table)})" for kind, table in _EVENT_TABLES.items()
+        f"select *, '{kind}' as kind from ({read(table)})" for kind, table in EVENT_TABLES.items()
     )
     select = f"""
         from ({events})
