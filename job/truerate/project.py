@@ -13,8 +13,8 @@ from truerate.warehouse.session import Session, open_session
 class Project:
     """The settings, a DuckDB session, the output tables and the saved versions."""
 
-    def __init__(self, settings: Settings, session: Session) -> None:
-        self.settings, self.session = settings, session
+    def __init__(self, settings: Settings, session: Session, store: Store | None = None) -> None:
+        self.settings, self.session, self._store = settings, session, store
 
     @cached_property
     def output(self) -> Output:
@@ -22,10 +22,18 @@ class Project:
 
     @cached_property
     def store(self) -> Store:
-        return Store(self.settings)
+        return self._store or Store(self.settings)
 
 
 @contextmanager
 def open_project(settings: Settings) -> Iterator[Project]:
     with open_session(settings) as session:
         yield Project(settings, session)
+
+
+@contextmanager
+def open_to_score(settings: Settings, version: str) -> Iterator[Project]:
+    """The same, while the version that is likely to score loads meanwhile."""
+    store = Store(settings)
+    with store.loading_ahead(version), open_session(settings) as session:
+        yield Project(settings, session, store)

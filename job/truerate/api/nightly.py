@@ -9,7 +9,7 @@ from truerate.api.context import Day, as_date
 from truerate.errors import InputError, SettingsError, TruerateError
 from truerate.health.attempts import Attempt, Command
 from truerate.health.findings import Health
-from truerate.project import Project, open_project
+from truerate.project import Project, open_project, open_to_score
 from truerate.scoring.dates import Period
 from truerate.scoring.same_project import OtherProject, require_same_project
 from truerate.settings import Settings
@@ -76,16 +76,15 @@ def nightly(
         started_at=datetime.now(UTC),
         names_version=model not in (None, "current"),
     )
+    version = None if command == "monitor" else model or "current"
     is_ours = is_told = False
     try:
-        with open_project(settings) as project:
+        with open_to_score(settings, version) if version else open_project(settings) as project:
             require_own_tables(project.output, _tables_used(settings, command))
             this = Nightly(project, period, attempt, is_first=not project.output.columns("runs"))
             is_ours = True
             try:
-                require_same_project(
-                    project, version=None if command == "monitor" else model or "current"
-                )
+                require_same_project(project, version=version)
                 claim(project.output)
                 attempt.record(project.output)
                 yield this

@@ -1,6 +1,7 @@
 """A model with its calibrator and decision rule, and the one function that scores with them."""
 
 from dataclasses import dataclass, replace
+from threading import Lock
 from typing import Any, Self
 
 import numpy as np
@@ -41,7 +42,7 @@ class Bundle:
         model = model or load_model(
             manifest.model, content, self.features, len(self.classes.outputs)
         )
-        self._is_checked = False
+        self._is_checked, self._checking = False, Lock()
         self.contract = Contract(self.features, model.used_features)
         self.model = model.with_edges({i: self._drift_edges(i) for i in model.used_features})
 
@@ -92,9 +93,13 @@ class Bundle:
 
     def check_probes(self) -> None:
         """Prove that this machine gives the answers that the model's library gave."""
+        with self._checking:
+            if not self._is_checked and self.manifest.probes.columns:
+                self._compare_probes()
+            self._is_checked = True
+
+    def _compare_probes(self) -> None:
         probes = self.manifest.probes
-        if self._is_checked or not probes.columns:
-            return
         found = self.predict(pa.table(probes.columns))
         pairs = (found.margins, probes.margins), (found.probability, probes.probabilities)
         for ours, theirs in pairs:
@@ -104,4 +109,3 @@ class Bundle:
                     f"by up to {np.abs(ours - theirs).max():.2g}, so it is not used. Save it again "
                     "with the installed version of its library, and import that."
                 )
-        self._is_checked = True

@@ -1,16 +1,20 @@
 """The `artifacts` folder: versions that never change, and which of them is current."""
 
 import re
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime
 from hashlib import sha256
+from threading import Lock
 
 from truerate.bundle.bundle import Bundle
 from truerate.bundle.manifest import Manifest, dump_manifest, parse_manifest
 from truerate.errors import ModelError, listing
 from truerate.settings import Settings
 from truerate.warehouse.faults import Patience, explained
-from truerate.warehouse.location import Location
+from truerate.warehouse.location import Location, is_on_s3
 from truerate.warehouse.stores.folders import folder_address, open_folder
 
 CURRENT, MANIFEST = "CURRENT", "manifest.json"
@@ -28,6 +32,7 @@ class Store:
             )
         self._shown = location.shown
         self._loaded: dict[str, Bundle] = {}
+        self._loading = Lock()
 
     def _read(self, path: str) -> bytes | None:
         return self._patience.retrying(
@@ -77,9 +82,23 @@ class Store:
         bundle.check_probes()
         return bundle
 
+    @contextmanager
+    def loading_ahead(self, version: str | None) -> Iterator[None]:
+        """Load a version from disk on another thread, since compiling needs no interpreter.
+
+        Any error is left for whoever then asks for that version.
+        """
+        with ThreadPoolExecutor(1) as pool:
+            if not is_on_s3(self._folder.root):
+                pool.submit(self.load, version)
+            yield
+
     def load_unchecked(self, version: str | None = None) -> Bundle:
         """The caller must call `check_probes` before it scores."""
-        name = self.resolve(version)
+        with self._loading:
+            return self._load(self.resolve(version))
+
+    def _load(self, name: str) -> Bundle:
         if name not in self._loaded:
             if not (manifest := self.manifest(name)):
                 raise ModelError(
