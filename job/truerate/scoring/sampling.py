@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from datetime import date
+from itertools import islice
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +16,7 @@ Hashes = NDArray[np.uint64]
 ANY_KEY = 2**64 - 1
 MOST_VALUES = 1_000_000
 FEWEST_ROWS, MOST_ROWS = 256, 4_096
+SUMMED_FEATURES = 16  # for the fingerprint. Each is one more pass over the rows.
 _ODD = 0x9E3779B97F4A7C15  # multiplying by it scatters 64-bit numbers, and merges no two
 
 
@@ -62,10 +64,11 @@ def fingerprint(prediction: Prediction, id_hashes: Hashes) -> Hashes:
     """Return sums that wrap around, so that they add up exactly over chunks in any order.
 
     The sum of a feature's bits changes with any one of its values. The sum of each id's hash times
-    the bits of its margin changes when values move from one id to another.
+    the bits of its margin changes when values move from one id to another, or when any other
+    feature changes enough to move a score.
     """
     sums = [id_hashes.sum(), id_hashes @ prediction.margins[0].view(np.uint64)]
-    for column in prediction.inputs.columns.values():
+    for column in islice(prediction.inputs.columns.values(), SUMMED_FEATURES):
         # A float32's sum is quickest in 32 bits. In the upper half, it goes on wrapping as it did.
         bits = column.view(f"u{column.itemsize}")
         sums.append(np.uint64(bits.sum(dtype=bits.dtype)) << np.uint64(64 - 8 * column.itemsize))
