@@ -4,7 +4,6 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from truerate.arrays import Column, Floats
@@ -58,6 +57,8 @@ def numbers(values: Values) -> Column:
 
 def _without_markers(texts: pa.Array) -> pa.Array:
     """Turn `NA` and its kin into NULL."""
+    import pyarrow.compute as pc  # it is slow to import, and a night does that while DuckDB starts
+
     return pc.if_else(pc.is_in(texts, pa.array(MISSING)), None, texts)
 
 
