@@ -11,11 +11,11 @@ from truerate.health.attempts import Attempt, Command
 from truerate.health.findings import Health
 from truerate.project import Project, open_project, open_to_score
 from truerate.scoring.dates import Period
-from truerate.scoring.same_project import OtherProject, require_same_project
+from truerate.scoring.same_project import require_same_project
 from truerate.settings import Settings
 from truerate.warehouse.faults import was_interrupted
 from truerate.warehouse.output.output import apart
-from truerate.warehouse.output.ownership import claim, require_own_tables
+from truerate.warehouse.output.ownership import OtherProject, claim, require_own_tables
 from truerate.warehouse.output.tables import TABLES
 
 _MONITORING_TABLES = {"monitoring", "reliability", "deciles", "alerts", "ranking_alerts"}

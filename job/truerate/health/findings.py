@@ -56,3 +56,10 @@ class Health:
     @property
     def has_alert(self) -> bool:
         return any(finding.kind in ALERTS for finding in self.findings)
+
+
+def some_dates(days: list[date]) -> str:
+    """Name dates, which are in order, in a few words."""
+    if len(days) < 4:
+        return ", ".join(map(str, days))
+    return f"{len(days)} dates from {days[0]} to {days[-1]}"

@@ -7,8 +7,7 @@ from datetime import date, timedelta
 from functools import partial
 from itertools import groupby
 
-from truerate.errors import listing
-from truerate.health.findings import Finding, Kind, Rates
+from truerate.health.findings import Finding, Kind, Rates, some_dates
 from truerate.monitoring.statuses import JUDGED
 from truerate.project import Project
 from truerate.settings import Settings
@@ -51,23 +50,19 @@ class Outcomes:
         after = min(max(labelled, default=date.min), given_up)
         due = self.last_mature - timedelta(GRACE_DAYS)
         if days := sorted(day for day in self.mature - labelled if after < day < due):
-            which = (
-                listing(days)
-                if len(days) < 4
-                else f"{len(days)} dates from {days[0]} to {days[-1]}"
-            )
+            whose = "monitored ids" if self.settings.monitored else "ids"
             yield Finding(
                 Kind.LABELS,
-                f"Outcomes are overdue for {which}, so the model is not being checked. See that "
-                f"labels has rows for {self.settings.min_coverage:.0%} of each date's"
-                f"{' monitored' * bool(self.settings.monitored)} ids, and that `truerate run` or "
-                "`monitor` runs. If they always come this late, raise horizon_days.",
+                f"Outcomes are overdue for {some_dates(days)}, so the model is not being checked. "
+                f"See that labels has rows for {self.settings.min_coverage:.0%} of each date's "
+                f"{whose}, and that `truerate run` or `monitor` runs. If they always come this "
+                "late, raise horizon_days.",
             )
 
-    def first_calibrator(self, model_id: str) -> Iterator[tuple[str, Finding | None]]:
+    def first_calibrator(self, model_id: str) -> Iterator[tuple[Finding, bool]]:
         """Yield, by class, how far the calibrator from before any recalibration is off.
 
-        It is a finding too if that is beyond the tolerance.
+        With it comes whether that is beyond the tolerance, by two standard errors of sampling.
         """
         rows = sorted(self.judged(model_id), key=lambda row: row["class"])
         for name, group in groupby(rows, key=lambda row: row["class"]):
@@ -86,7 +81,7 @@ class Outcomes:
             error = 1 / math.sqrt(n_rows * first * (1 - first) + 1)  # of that gap, from sampling
             is_beyond = abs(gap) > math.log1p(self.settings.tolerance) + 2 * error
             key = f"{model_id} {name} {'under' if gap > 0 else 'over'}"
-            yield sentence, Finding(Kind.DRIFT, sentence, key) if is_beyond else None
+            yield Finding(Kind.DRIFT, sentence, key), is_beyond
 
 
 def _log_odds(rate: float, n_rows: int) -> float:

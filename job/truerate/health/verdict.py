@@ -1,11 +1,12 @@
 """Is the job well? Everything here only reads."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from datetime import date, timedelta
 from functools import partial
 
 from truerate.bundle.details import Details
-from truerate.errors import TruerateError, listing
+from truerate.errors import TruerateError
 from truerate.health.attempts import failures, latest_attempts
 from truerate.health.findings import (
     EVENT_TABLES,
@@ -15,8 +16,9 @@ from truerate.health.findings import (
     Kind,
     Rates,
     State,
+    some_dates,
 )
-from truerate.health.outcomes import read_outcomes
+from truerate.health.outcomes import Outcomes, read_outcomes
 from truerate.monitoring.labels import Published
 from truerate.project import Project
 from truerate.warehouse.output.output import Output
@@ -26,55 +28,60 @@ from truerate.warehouse.sql import literal, packaged
 MOST_SEGMENTS = 5  # whose alerts are spelled out
 
 
+@dataclass
+class _Draft:
+    findings: list[Finding]
+    unchecked: list[str] = field(default_factory=list)  # why the model in use has not been judged
+    notes: list[str] = field(default_factory=list)
+    rates: list[Rates] = field(default_factory=list)
+
+    def concluded(self, name: str | None, as_of: date) -> Health:
+        findings = sorted(self.findings, key=lambda finding: list(Kind).index(finding.kind))
+        if findings and findings[0].kind in NEED_ATTENTION:
+            state, message = State.ATTENTION, findings[0].message
+        elif self.unchecked:
+            state, message = State.WAITING, self.unchecked[0]
+        else:
+            state = State.OK
+            message = f"No alert is open, with outcomes up to {self.rates[0].score_date}."
+        notes = [note for note in self.unchecked + self.notes if note != message]
+        return Health(name, as_of, state, message, findings, notes, self.rates)
+
+
 def check_health(project: Project, as_of: date) -> Health:
-    settings, attempts = project.settings, latest_attempts(project.output)
-    findings = list(failures(attempts, as_of))
+    attempts = latest_attempts(project.output)
+    draft = _Draft(list(failures(attempts, as_of)))
     if not (last := _last_scored(project.output, as_of)):
-        return _concluded(project, as_of, findings, unchecked=["No date has scores yet."])
-    details, unchecked, notes, rates = last.details, [], [], list[Rates]()
-    findings += _missed_dates(project, last, as_of)
-    findings += _open_alerts(project, details.model_id, as_of)
-    findings += [Finding(Kind.DRIFT, signal, key=signal) for signal in details.signals]
+        draft.unchecked.append("No date has scores yet.")
+        return draft.concluded(project.settings.name, as_of)
 
-    if settings.labels:
-        outcomes = read_outcomes(project, last.day, as_of)
-        findings += outcomes.overdue()
-        if not (rates := outcomes.latest_rates(details.model_id)):
-            unchecked.append(
-                f"The model of {details.model_version} has no outcomes to be judged on yet."
-            )
-        for sentence, finding in (
-            outcomes.first_calibrator(details.model_id) if details.frozen else ()
-        ):
-            findings.append(finding) if finding else notes.append(sentence)
+    details = last.details
+    draft.findings += _missed_dates(project, last, as_of)
+    draft.findings += _open_alerts(project, details.model_id, as_of)
+    draft.findings += [Finding(Kind.DRIFT, signal, key=signal) for signal in details.signals]
+    if project.settings.labels:
+        _add_outcomes(draft, read_outcomes(project, last.day, as_of), details)
     else:
-        unchecked.append("No labels are set, so the scores are not compared with outcomes.")
+        draft.unchecked.append("No labels are set, so the scores are not compared with outcomes.")
     if "score" not in attempts or not attempts["score"].names_version:
-        unchecked += _other_current_model(project, details)
+        draft.unchecked += _other_current_model(project, details)
     if all(row.psi is None for row in details.drift):
-        notes.append("The version was made without --data, so its features' drift is not measured.")
-    return _concluded(project, as_of, findings, unchecked=unchecked, notes=notes, rates=rates)
+        draft.notes.append("The version was made without --data, so drift is not measured.")
+    return draft.concluded(project.settings.name, as_of)
 
 
-def _concluded(
-    project: Project,
-    as_of: date,
-    findings: list[Finding],
-    *,
-    unchecked: list[str],
-    notes: list[str] | None = None,
-    rates: list[Rates] | None = None,
-) -> Health:
-    """`unchecked` says why the model in use has not been compared with outcomes, if it has not."""
-    findings = sorted(findings, key=lambda finding: list(Kind).index(finding.kind))
-    if findings and findings[0].kind in NEED_ATTENTION:
-        state, message = State.ATTENTION, findings[0].message
-    elif unchecked or not rates:
-        state, (message, *unchecked) = State.WAITING, unchecked
-    else:
-        state, message = State.OK, f"No alert is open, with outcomes up to {rates[0].score_date}."
-    name = project.settings.name
-    return Health(name, as_of, state, message, findings, [*unchecked, *(notes or ())], rates or [])
+def _add_outcomes(draft: _Draft, outcomes: Outcomes, details: Details) -> None:
+    draft.findings += outcomes.overdue()
+    draft.rates = outcomes.latest_rates(details.model_id)
+    if not draft.rates:
+        version = details.model_version
+        draft.unchecked.append(f"The model of {version} has no outcomes to be judged on yet.")
+    if details.frozen:
+        for drift, is_beyond_tolerance in outcomes.first_calibrator(details.model_id):
+            if is_beyond_tolerance:
+                draft.findings.append(drift)
+            else:
+                draft.notes.append(drift.message)
 
 
 def _last_scored(output: Output, as_of: date) -> Published | None:
@@ -96,13 +103,9 @@ def _missed_dates(project: Project, last: Published, as_of: date) -> Iterator[Fi
         is_older = gaps and settings.schedule and project.output.was_running_before(first)
         missed = [day for day in gaps if is_older or day > known[0]] + missed
     if missed:
-        which = (
-            listing(missed)
-            if len(missed) < 4
-            else f"{len(missed)} dates from {missed[0]} to {missed[-1]}"
-        )
         hint = "" if settings.schedule else " If it is not a daily job, set schedule."
-        yield Finding(Kind.STALE, f"There are no scores for {which}. See that the job runs.{hint}")
+        message = f"There are no scores for {some_dates(missed)}. See that the job runs.{hint}"
+        yield Finding(Kind.STALE, message)
 
 
 def _open_alerts(project: Project, model_id: str, as_of: date) -> Iterator[Finding]:
@@ -113,15 +116,13 @@ def _open_alerts(project: Project, model_id: str, as_of: date) -> Iterator[Findi
 
     for kind, table in EVENT_TABLES.items():
         events = project.session.retrying(partial(read, table), f"read {table}")
+        overall = [event for event in events if not event["segment"]]
         by_segment = [event for event in events if event["segment"]]
-        for event in [event for event in events if not event["segment"]] + by_segment[
-            :MOST_SEGMENTS
-        ]:
-            message = (
-                f"For class {event['class']} an alert has been open since {event['score_date']}. "
-                + event["message"]
+        for event in overall + by_segment[:MOST_SEGMENTS]:
+            since = f"For class {event['class']} an alert has been open since {event['score_date']}"
+            yield Finding(
+                Kind.SEGMENT if event["segment"] else kind, f"{since}. {event['message']}"
             )
-            yield Finding(Kind.SEGMENT if event["segment"] else kind, message, event["alert_id"])
         if n_more := len(by_segment[MOST_SEGMENTS:]):
             yield Finding(Kind.SEGMENT, f"{n_more} more alerts are open for segments.")
 

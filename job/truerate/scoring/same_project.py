@@ -8,13 +8,9 @@ from collections.abc import Iterable
 from truerate.bundle.details import Details
 from truerate.bundle.manifest import Manifest
 from truerate.columns.names import folded
-from truerate.errors import SettingsError, listing
+from truerate.errors import listing
 from truerate.project import Project
-from truerate.warehouse.output.ownership import project_name
-
-
-class OtherProject(SettingsError):
-    """The output seems to be another project's, so nothing may be written there."""
+from truerate.warehouse.output.ownership import OtherProject, project_name
 
 
 def require_same_project(project: Project, *, version: str | None) -> None:

@@ -10,6 +10,10 @@ from truerate.warehouse.output.tables import OWNER, SCHEMAS
 _IN_ALL_SCORES = {"score_date", "predicted_class", "model_version", "run_id"}
 
 
+class OtherProject(SettingsError):
+    """The output is someone else's, or seems to be, so nothing may be written there."""
+
+
 def require_own_tables(output: Output, tables: Iterable[str]) -> None:
     """Refuse if any of these tables is someone else's, or the output is another named project's.
 
@@ -24,14 +28,14 @@ def require_own_tables(output: Output, tables: Iterable[str]) -> None:
     if not foreign and found.get("scores") and not found.get("runs"):
         foreign = ["scores"]  # a night records its run before it publishes
     if foreign:
-        raise SettingsError(
+        raise OtherProject(
             f"The output {output.location.shown} has a table named {listing(foreign)} that "
             "truerate did not create, or not as this kind of output. Nothing was changed. Give "
             "truerate a folder, a file or a PostgreSQL schema of its own."
         )
     owner, name = project_name(output), output.session.settings.name
     if owner and owner != name:
-        raise SettingsError(
+        raise OtherProject(
             f"The output {output.location.shown} belongs to the project {owner}, and this "
             f"{f'is {name}' if name else 'has no name'}. Nothing was changed. Give each project "
             f'its own output or, if they are one project, set name = "{owner}".'
