@@ -37,41 +37,36 @@ class Folding:
 
 def fold(model: Any, names: Sequence[str], options: ImportOptions) -> Folding:
     """Raises `NotFoldable`."""
-
-    def is_float32(name: str) -> bool:
-        values = options.data_column(name)
-        return values is not None and pa.types.is_float32(values.type)
-
     with _asking_steps():
-        tracer = Tracer()
-        raw = Flow.raw(range(len(names)))
+        tracer, raw = Tracer(), Flow.raw(range(len(names)))
         last_steps = list(Finder(tracer, names, options).last_steps(model, raw))
         reached = [output for last in last_steps for output in last.flow.outputs]
         fitted_names = list(getattr(model, "feature_names_in_", names))
-        columns = [
-            replace(column, is_float32=is_float32(name)) if column.is_float32 is None else column
-            for column, name in zip(
-                describe_columns(fitted_names, tracer.makings, reached), names, strict=True
-            )
-        ]
+        described = zip(describe_columns(fitted_names, tracer.makings, reached), names, strict=True)
+        columns = [_with_precision(column, options.data_column(name)) for column, name in described]
         asker = Asker(_with_levels_in_order(columns, reached), reached)
 
-        sources = sorted({output.source for output in reached})
-        feature_of = {source: index for index, source in enumerate(sources)}
-        no_null = {
-            source for last in last_steps for source in _without_answer_for_null(last, asker)
-        }
-        features = {
-            s: replace(asker.columns[s].as_feature(names[s]), takes_null=s not in no_null)
-            for s in sources
-        }
+        features = _features(last_steps, asker, names)
+        feature_of = {source: index for index, source in enumerate(features)}
         members = tuple(last.member for last in last_steps)
-        return Folding(
-            Folded(members, _sums(last_steps, asker, feature_of)),
-            asker.columns,
-            features,
-            asker.breaks,
-        )
+        folded = Folded(members, _sums(last_steps, asker, feature_of))
+        return Folding(folded, asker.columns, features, asker.breaks)
+
+
+def _with_precision(column: RawColumn, in_data: pa.Array | None) -> RawColumn:
+    """Where the steps don't show that they were fitted on float32, `--data` may."""
+    if column.is_float32 is not None or in_data is None:
+        return column
+    return replace(column, is_float32=pa.types.is_float32(in_data.type))
+
+
+def _features(
+    last_steps: Sequence[LastStep], asker: Asker, names: Sequence[str]
+) -> dict[int, Feature]:
+    sources = sorted({output.source for last in last_steps for output in last.flow.outputs})
+    no_null = {source for last in last_steps for source in _without_answer_for_null(last, asker)}
+    features = {source: asker.columns[source].as_feature(names[source]) for source in sources}
+    return {s: replace(feature, takes_null=s not in no_null) for s, feature in features.items()}
 
 
 @contextmanager
@@ -139,10 +134,8 @@ def _with_levels_in_order(columns: list[RawColumn], reached: Sequence[Output]) -
         and any(m.role == "encodes" and not is_a(m.step, "OneHotEncoder") for m in output.history)
     ]
     ordered = list(columns)
-    # In reverse, so that a column's first encoding has the last word.
-    for output, values in zip(
-        encoded[::-1], Asker(columns, ()).at_points(encoded[::-1]), strict=True
-    ):
+    encoded.reverse()  # so that a column's first encoding has the last word
+    for output, values in zip(encoded, Asker(columns, ()).at_points(encoded), strict=True):
         column, order = columns[output.source], np.argsort(values[1:-1], kind="stable")
         levels = np.array(column.levels, object)[order]
         ordered[output.source] = replace(column, levels=tuple(levels))
