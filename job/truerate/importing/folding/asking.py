@@ -73,6 +73,7 @@ class Asker:
 
     def gives_float32(self, output: Output) -> bool:
         table = self.one_row(output.stage)
+        table = table.to_pandas() if hasattr(table, "to_pandas") else table  # from Polars
         dtype = table.dtypes.iloc[output.position] if hasattr(table, "iloc") else table.dtype
         return bool(dtype == np.float32)
 
