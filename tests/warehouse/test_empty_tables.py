@@ -7,7 +7,7 @@ import truerate
 from tests.outputs import KINDS, location
 from tests.projects import DAY, day
 from truerate.project import open_project
-from truerate.warehouse.output.tables import SCHEMAS
+from truerate.warehouse.output.tables import OWNER, SCHEMAS
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -18,8 +18,8 @@ def test_every_table_exists_after_the_first_night(project, request, kind, comman
     command(project.settings, date=DAY, as_of=DAY)
 
     with open_project(project.settings) as opened:
-        for table, schema in SCHEMAS.items():
-            assert list(opened.output.columns(table)) == ["score_date", *schema.names]
+        for table in SCHEMAS.keys() - {OWNER}:
+            assert list(opened.output.columns(table)) == ["score_date", *SCHEMAS[table].names]
     assert project.sql("from alerts").is_empty()
 
 

@@ -14,7 +14,7 @@ from truerate.settings import Settings
 from truerate.warehouse.destinations.destination import Destination, Staged
 from truerate.warehouse.destinations.parquet import ParquetFolder
 from truerate.warehouse.location import Kind, Location, is_on_s3
-from truerate.warehouse.output.tables import SCHEMAS, as_table
+from truerate.warehouse.output.tables import OWNER, SCHEMAS, as_table
 from truerate.warehouse.session import Row, Session, open_session
 from truerate.warehouse.sql import literal, own_parquet, quote
 from truerate.warehouse.stores.folders import STAGING
@@ -59,9 +59,12 @@ class Output:
         )
 
     def create_missing(self, day: date) -> None:
-        """Create, empty, each table that has had no rows yet, so that any query can name it."""
+        """Create, empty, each table that has had no rows yet, so that any query can name it.
+
+        The owner's table is left out, since its absence spares an unnamed project a read.
+        """
         for table, schema in SCHEMAS.items():
-            if table not in self._filled and self.columns(table) is None:
+            if table not in (OWNER, *self._filled) and self.columns(table) is None:
                 del self._columns[table]
                 create = partial(self.destination.create, table, day, schema)
                 self.session.retrying(create, f"create {table}")
