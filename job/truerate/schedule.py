@@ -28,9 +28,11 @@ class Schedule:
         """Return its first time after `now`. Without a cron line, that is a day later."""
         if not self.cron:
             return now + timedelta(1)
-        return self._next(now.astimezone(ZoneInfo(self.timezone)))
+        zone = ZoneInfo(self.timezone)
+        return self._next(now.astimezone(zone).replace(tzinfo=None)).replace(tzinfo=zone)
 
     def _next(self, after: datetime) -> datetime:
+        """Both are the times on a wall clock, with no zone, as a cron line's are."""
         from croniter import croniter
 
         due: datetime = croniter(self.cron, after).get_next(datetime)
