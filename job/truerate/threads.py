@@ -41,11 +41,13 @@ def each_in_order(
     action: Callable[[Item], object], items: Iterable[Item], *, in_background: bool
 ) -> None:
     """Act on one item at a time. With `in_background`, the next item is made meanwhile."""
+    if not in_background:
+        for item in items:
+            action(item)
+        return
     with ThreadPoolExecutor(1) as pool:
         pending: Future[object] = pool.submit(object)
         for item in items:
             pending.result()
             pending = pool.submit(action, item)
-            if not in_background:
-                pending.result()
         pending.result()
