@@ -1,5 +1,6 @@
 """How good probabilities and assigned classes are."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -84,6 +85,11 @@ def confusion(labels: Codes, assigned: Codes, n_classes: int) -> Counts:
 def f1_by_class(table: Counts) -> Floats:
     f1: Floats = 2 * table.diagonal() / np.maximum(table.sum(axis=0)[:-1] + table.sum(axis=1), 1)
     return f1
+
+
+def log_odds_of(count: float, n_rows: float) -> float:
+    """Return the log-odds of a count. Half a row on each side keeps that of 0 finite."""
+    return math.log((count + 0.5) / (n_rows - count + 0.5))
 
 
 def count_into(edges: Iterable[float], values: Column) -> Ints:

@@ -7,6 +7,7 @@ from datetime import date, timedelta
 from functools import partial
 from itertools import groupby
 
+from truerate.calibration.metrics import log_odds_of
 from truerate.health.findings import Finding, Kind, Rates, some_dates
 from truerate.monitoring.statuses import JUDGED
 from truerate.project import Project
@@ -77,16 +78,11 @@ class Outcomes:
                 f"{name} from {own[0]['score_date']} to {own[-1]['score_date']}. It predicted "
                 f"{now:.1%}, and {actual:.1%} happened."
             )
-            gap = _log_odds(actual, n_rows) - _log_odds(first, n_rows)
+            gap = log_odds_of(actual * n_rows, n_rows) - log_odds_of(first * n_rows, n_rows)
             error = 1 / math.sqrt(n_rows * first * (1 - first) + 1)  # of that gap, from sampling
             is_beyond = abs(gap) > math.log1p(self.settings.tolerance) + 2 * error
             key = f"{model_id} {name} {'under' if gap > 0 else 'over'}"
             yield Finding(Kind.DRIFT, sentence, key), is_beyond
-
-
-def _log_odds(rate: float, n_rows: int) -> float:
-    """Half a row on each side keeps it finite."""
-    return math.log((rate * n_rows + 0.5) / ((1 - rate) * n_rows + 0.5))
 
 
 def read_outcomes(project: Project, last_scored: date, as_of: date) -> Outcomes:

@@ -15,8 +15,9 @@ from statistics import NormalDist, median
 import numpy as np
 
 from truerate.arrays import Floats
-from truerate.calibration.metrics import is_large
+from truerate.calibration.metrics import is_large, log_odds_of
 from truerate.monitoring.alerts.evidence import Evidence
+from truerate.monitoring.alerts.rate import LEAST_SENSITIVITY
 from truerate.project import Project
 from truerate.warehouse.faults import was_interrupted
 from truerate.warehouse.output.drift import read_drift
@@ -28,7 +29,6 @@ MOST_NAMED = 3
 FALSE_NAMES = 0.01  # the chance of naming any segment value, if all moved alike
 # In log-odds, a value must be beyond the others by this much, plus this part of their own shift.
 LEAST_EXCESS, EXCESS_PER_SHIFT = 0.15, 0.25
-LEAST_SENSITIVITY = 0.25  # a sharp model's gap is scaled up at most four times
 LEAST_EFFECT = {"log-odds": 0.1, "probability": 0.015}
 LEAST_PART_OF_LARGEST = 0.25  # smaller effects would only distract from it
 USUAL_DAYS = 95  # before the window. They hold the last date of even a quarterly job.
@@ -117,7 +117,7 @@ def excess_z(own: Floats, others: Floats, sign: int) -> float:
     if sign * shift <= 0 or sign * (shift - others_shift) < least:
         return 0
     n, predicted, variance, actual = own.tolist()
-    expected = n / (1 + exp(-_log_odds(predicted, n) - _sensitivity(own) * others_shift))
+    expected = n / (1 + exp(-log_odds_of(predicted, n) - _sensitivity(own) * others_shift))
     if sign * (actual - expected) <= 0:
         return 0
     pairs = (actual, expected), (n - actual, n - expected)
@@ -127,11 +127,7 @@ def excess_z(own: Floats, others: Floats, sign: int) -> float:
 
 def _shift(sums: Floats) -> float:
     n, predicted, _, actual = sums.tolist()
-    return (_log_odds(actual, n) - _log_odds(predicted, n)) / _sensitivity(sums)
-
-
-def _log_odds(count: float, n: float) -> float:
-    return log((count + 0.5) / (n - count + 0.5))  # the halves give 0 a logarithm
+    return (log_odds_of(actual, n) - log_odds_of(predicted, n)) / _sensitivity(sums)
 
 
 def _sensitivity(sums: Floats) -> float:

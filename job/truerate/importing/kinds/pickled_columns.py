@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -111,5 +110,5 @@ def fits_data(feature: Feature, options: ImportOptions) -> bool:
     """Tell whether most of the feature's values in `--data`, if there are any, are its levels."""
     if (values := options.data_column(feature.name)) is None:
         return True
-    codes, n_unseen = replace(feature, takes_null=True).read(values)
+    codes, n_unseen = feature.read(values)
     return bool(n_unseen <= np.count_nonzero(~np.isnan(codes)))
