@@ -1,8 +1,8 @@
-# Any Debian image with Python 3.11 or later will do as the base.
-ARG BASE=docker.io/library/python:3.13-slim
+# Any Debian image with Python 3.14 or later will do as the base.
+ARG BASE=docker.io/library/python:3.15-slim
 
 FROM ${BASE} AS build
-RUN python3 -m venv /opt/uv && /opt/uv/bin/pip install --no-cache-dir 'uv>=0.9'
+RUN python3 -m venv /opt/uv && /opt/uv/bin/pip install --no-cache-dir 'uv>=0.14'
 ARG EXTRAS="--extra s3 --extra postgres --extra delta --extra dask"
 ENV UV_PROJECT_ENVIRONMENT=/opt/truerate UV_COMPILE_BYTECODE=1 UV_NO_CACHE=1 UV_PYTHON_DOWNLOADS=never
 WORKDIR /source

@@ -1,11 +1,11 @@
-# Needs only Python 3.11 or later and make. uv is installed into .tools, and installs the rest.
+# Needs only Python 3.14 and make. uv is installed into .tools, and installs the rest.
 PYTHON ?= python3
 UV := .tools/bin/uv
 RUN := $(UV) run --locked --compile-bytecode
 ALL := $(RUN) --all-extras
 export PATH := $(CURDIR)/.tools/bin:$(PATH)
 
-.PHONY: demo test test-oldest test-3.13 bench bench-all image-check manifests-check
+.PHONY: demo test test-oldest test-3.15 bench bench-all image-check manifests-check
 
 demo: $(UV)
 	$(RUN) --no-dev truerate demo
@@ -17,12 +17,15 @@ test: $(UV)
 	$(ALL) lint-imports --no-cache > /dev/null
 	$(ALL) pytest -n 4 --dist loadgroup $(PYTEST)
 
-test-3.13: $(UV)
-	UV_PROJECT_ENVIRONMENT=build/venv-3.13 $(ALL) --python 3.13 pytest -n 4 --dist loadgroup $(PYTEST)
+# CatBoost has no build for Python 3.15.
+test-3.15: $(UV)
+	UV_PROJECT_ENVIRONMENT=build/venv-3.15 $(ALL) --no-extra catboost --python 3.15 \
+		pytest -n 4 --dist loadgroup -k "not catboost" --ignore tests/importing/test_catboost.py \
+		$(PYTEST)
 
 # Old libraries warn about each other, so warnings don't fail this run.
 test-oldest: $(UV)
-	$(UV) venv --clear --python 3.11 build/venv-oldest
+	$(UV) venv --clear build/venv-oldest
 	$(UV) pip install --python build/venv-oldest --compile-bytecode --resolution lowest-direct \
 		--editable . --all-extras --requirements pyproject.toml --group dev
 	build/venv-oldest/bin/pytest -n 4 --dist loadgroup -W ignore $(PYTEST)
@@ -58,4 +61,4 @@ manifests-check: $(UV)
 
 $(UV):
 	$(PYTHON) -m venv .tools
-	.tools/bin/pip install --quiet --disable-pip-version-check 'uv>=0.9'
+	.tools/bin/pip install --quiet --disable-pip-version-check 'uv>=0.14'

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Build the image with buildah, and run the example in it as its own user. Needs root.
-# Without BASE, a base is made with debootstrap, so that no registry is needed.
+# Without BASE, a base is made with debootstrap and conda-forge's Python, so that no registry is needed.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 export BUILDAH_ISOLATION=chroot STORAGE_DRIVER=vfs
@@ -11,14 +11,17 @@ buildah() { command buildah --root "$work/storage" --runroot "$work/run" "$@"; }
 
 if [ -z "${BASE:-}" ]; then
     BASE=localhost/base
-    debootstrap --variant=minbase --include=python3,python3-venv,ca-certificates \
-        bookworm "$work/base" > /dev/null
+    debootstrap --variant=minbase --include=ca-certificates bookworm "$work/base" > /dev/null
+    micromamba create --yes --quiet --always-copy --channel conda-forge \
+        --prefix "$work/base/opt/python" --relocate-prefix /opt/python python=3.15
+    chmod -R go-w "$work/base/opt/python"
     certificates=/etc/ssl/certs/ca-certificates.crt  # whom this machine trusts, for its mirrors
     cp "$certificates" "$work/base$certificates"
     chmod o-w "$work/base/var/tmp" "$work/base/run/lock"
     base=$(buildah from scratch)
     buildah add --quiet "$base" "$work/base" / > /dev/null
-    buildah config --env "SSL_CERT_FILE=$certificates" --env PATH=/usr/sbin:/usr/bin "$base"
+    buildah config --env "SSL_CERT_FILE=$certificates" \
+        --env PATH=/opt/python/bin:/usr/sbin:/usr/bin "$base"
     buildah commit --quiet --rm "$base" "$BASE" > /dev/null
 fi
 buildah build --quiet --build-arg "BASE=$BASE" --tag localhost/truerate .

@@ -4,7 +4,6 @@ import os
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
-os.environ["DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED"] = "false"  # as the manual advises
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 
 import duckdb

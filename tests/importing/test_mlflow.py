@@ -86,7 +86,7 @@ def test_a_booster_of_a_bare_array_takes_its_names_from_the_signature(empty, kin
     assert_allclose(night(empty, ROWS), model.predict_proba(rows.to_numpy()), atol=1e-7)
 
 
-def test_a_models_own_names_come_before_the_signatures(empty):
+def test_a_catboost_models_own_names_come_before_the_signatures(empty):
     model = cat().fit(ROWS[FEATURES], ROWS.label)
     signature = mlflow.models.infer_signature(ROWS[["region", "spend"]])
 

@@ -51,7 +51,9 @@ MODELS = {
     "search": lambda: GridSearchCV(
         encoded(forest()), {"randomforestclassifier__max_depth": [2, 4]}
     ),
-    "search as the last step": lambda: encoded(GridSearchCV(LogisticRegression(), {"C": [0.1, 1]})),
+    "search as the last step": lambda: encoded(
+        GridSearchCV(LogisticRegression(), {"fit_intercept": [False, True]})
+    ),
     "pipeline as the last step": lambda: encoded(make_pipeline(StandardScaler(), lgbm())),
     "elimination as the last step": lambda: encoded(
         RFE(LogisticRegression(), n_features_to_select=3)
