@@ -192,7 +192,7 @@ class Settings(BaseSettings):
     def _known_zone(cls, name: str) -> str:
         try:
             ZoneInfo(name)
-        except (KeyError, OSError, ValueError):
+        except KeyError, OSError, ValueError:
             raise ValueError("name a time zone such as UTC or America/New_York") from None
         return name
 

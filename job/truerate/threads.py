@@ -4,15 +4,11 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import chain, islice
-from typing import TypeVar
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
-def map_in_order(
+def map_in_order[Item, Result](
     function: Callable[[Item], Result], items: Iterable[Item], *, threads: int
-) -> Generator[Result, None, None]:
+) -> Generator[Result]:
     """Map over `items` on several threads, holding at most one item more than there are threads."""
     if threads == 1:
         yield from map(function, items)
@@ -27,7 +23,7 @@ def map_in_order(
             yield waiting.popleft().result()
 
 
-def after(task: Callable[[], object], items: Iterable[Item]) -> Iterator[Item]:
+def after[Item](task: Callable[[], object], items: Iterable[Item]) -> Iterator[Item]:
     """Yield the items once `task` is done. It runs while the first of them is being made."""
     items = iter(items)
     with ThreadPoolExecutor(1) as pool:
@@ -37,7 +33,7 @@ def after(task: Callable[[], object], items: Iterable[Item]) -> Iterator[Item]:
     return chain(first, items)
 
 
-def each_in_order(
+def each_in_order[Item](
     action: Callable[[Item], object], items: Iterable[Item], *, in_background: bool
 ) -> None:
     """Act on one item at a time. With `in_background`, the next item is made meanwhile."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -17,8 +17,6 @@ from truerate.machine import usable_cpus
 from truerate.model.interface import Explained
 from truerate.settings import Level, Settings
 from truerate.threads import map_in_order
-
-Result = TypeVar("Result")
 
 
 class Model:
@@ -40,7 +38,9 @@ class Model:
 
         def score(chunk: Batch) -> pl.DataFrame:
             prediction = bundle.predict(chunk)
-            series = list(map(pl.Series, names, [*prediction.probability, *prediction.margins]))
+            series = list(
+                map(pl.Series, names, [*prediction.probability, *prediction.margins], strict=True)
+            )
             series.append(self._classes.gather(prediction.assigned))
             for name, array in (
                 reason_columns(bundle, prediction, reasons).items() if reasons else ()
@@ -78,7 +78,7 @@ class Model:
         """`margin`; a forest's own `probability`; or the `mean_margin` of several folds."""
         return self._bundle.model.explainer().sums_to
 
-    def _map(
+    def _map[Result](
         self, function: Callable[[Batch], Result], batch: Batch, most: int = 32_768
     ) -> list[Result]:
         self._bundle.contract.check(batch.column_names)

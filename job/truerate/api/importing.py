@@ -164,7 +164,7 @@ def _levels(levels: Levels | str | Path | None) -> Levels:
             name: known and list(known)
             for name, known in json.loads(read_text(Path(levels))).items()
         }
-    except (AttributeError, TypeError, ValueError):
+    except AttributeError, TypeError, ValueError:
         raise SettingsError(
             f'{levels} must be JSON such as {{"colour": ["blue", "red"]}}.'
         ) from None

@@ -33,12 +33,12 @@ def ready_queries() -> list[str]:
     return sorted(path.stem for path in (sql.PACKAGED / "queries").glob("*.sql"))
 
 
-def query(text: str | Path, /, config: Config = None, **parameters: object) -> "pl.DataFrame":
+def query(text: str | Path, /, config: Config = None, **parameters: object) -> pl.DataFrame:
     """Run SQL, a .sql file or a ready query over the output tables. `parameters` fill `$names`."""
     return run_query(str(text), settings_of(config), parameters)
 
 
-def run_query(text: str, settings: Settings, parameters: Mapping[str, object]) -> "pl.DataFrame":
+def run_query(text: str, settings: Settings, parameters: Mapping[str, object]) -> pl.DataFrame:
     import polars as pl
 
     is_drift = text == "drift"

@@ -26,7 +26,7 @@ class Columns:
         values = self.arrays[position]
         return values if isinstance(values, np.ndarray) else pa.array(values, from_pandas=True)
 
-    def slice(self, offset: int, length: int, /) -> "Columns":
+    def slice(self, offset: int, length: int, /) -> Columns:
         length = min(length, self.num_rows - offset)
         arrays = [getattr(each, "iloc", each)[offset : offset + length] for each in self.arrays]
         return Columns(self.column_names, arrays, length)

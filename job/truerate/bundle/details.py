@@ -59,7 +59,7 @@ class Details:
         return _adapter().dump_json(self).decode()
 
     @staticmethod
-    def from_json(text: str) -> "Details":
+    def from_json(text: str) -> Details:
         return _adapter().validate_json(text)
 
 

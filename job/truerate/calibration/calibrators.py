@@ -1,7 +1,5 @@
 """Maps from margins to probabilities. Each is a few plain numbers, stored as they stand."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Literal
 

@@ -44,7 +44,7 @@ Data = Annotated[
 ]
 
 
-def settings(config: Path | None, **options: Any) -> "Settings":
+def settings(config: Path | None, **options: Any) -> Settings:
     from truerate.settings import Settings
 
     loaded = Settings.load(config, **options)

@@ -1,7 +1,5 @@
 """Each result, for a person."""
 
-from __future__ import annotations
-
 from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, Any
 

@@ -100,7 +100,7 @@ class Classes(tuple[Level, ...]):
             )
         return codes
 
-    def with_positive_last(self, positive: Level | None) -> "Classes":
+    def with_positive_last(self, positive: Level | None) -> Classes:
         """Put two classes in order by the `positive` setting, which 0 and 1 can do without."""
         if not self.is_binary:
             return self

@@ -1,6 +1,6 @@
 """Turn a column into the numbers that a model reads, as its library's DataFrame path would."""
 
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from truerate.arrays import Column, Floats
 
-Values: TypeAlias = pa.Array | pa.ChunkedArray | NDArray[Any]
+type Values = pa.Array | pa.ChunkedArray | NDArray[Any]
 
 # How spreadsheets, R, pandas and databases write a missing value as text.
 MISSING = ("", "NA", "N/A", "#N/A", "n/a", "NaN", "nan", "NULL", "null", "None", "\\N")

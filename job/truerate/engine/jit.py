@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache
 from operator import attrgetter
-from typing import Annotated, Any, Generic, Self, TypeVar, dataclass_transform, get_args, get_origin
+from typing import Annotated, Any, Self, TypeVar, dataclass_transform, get_args, get_origin
 
 import numpy as np
 from llvmlite import binding as llvm
@@ -25,7 +25,6 @@ from truerate.errors import SettingsError
 Field = TypeVar("Field")  # a number or a whole column in a planner, a `Value` in a kernel
 Integer = TypeVar("Integer")  # an `int` in a call, a `Value` in a kernel
 Memory = TypeVar("Memory")  # an `NDArray` in a call, an `Array` in a kernel
-Call = TypeVar("Call")  # the `Arguments` that one kernel takes
 
 _compiling = threading.Lock()
 
@@ -40,7 +39,7 @@ class Target:
 
     @staticmethod
     @cache
-    def host() -> "Target":
+    def host() -> Target:
         features = llvm.get_host_cpu_features()
         width = 64 if features.get("avx512bw") else 32 if features.get("avx2") else 16
         return Target(llvm.get_host_cpu_name(), features.flatten(), width)
@@ -61,7 +60,7 @@ class Record:
         self.__dict__ = fields
 
 
-class Row(Record, Generic[Field]):
+class Row[Field](Record):
     """One row of a table: a 2-D array with a column for each field, in the order declared.
 
     >>> class Span(Row[Field]):
@@ -99,7 +98,7 @@ class Row(Record, Generic[Field]):
         return cls(**{name: row[column] for column, name in enumerate(cls.__annotations__)})
 
 
-class Arguments(Record, Generic[Integer, Memory]):
+class Arguments[Integer, Memory](Record):
     """What a kernel takes. Each field is one of:
 
     - `Integer`;
@@ -138,7 +137,7 @@ def _fill(arguments: type[Record], parameters: Iterator[Value | Array]) -> Recor
     return arguments(**fields)
 
 
-class Kernel(Generic[Call]):
+class Kernel[Call]:
     """The function that `write(code, arguments)` describes, compiled for `target`.
 
     A call releases the GIL. Its arguments are checked for type and layout here; that the indexes

@@ -139,7 +139,7 @@ class Engine:
 
     def _run_walk(
         self,
-        plan: "WalkPlan",
+        plan: WalkPlan,
         crowns: MarginsArguments[int, NDArray[Any]],
         columns: Mapping[int, Column],
     ) -> None:
@@ -177,7 +177,7 @@ class Engine:
         return kept[name]
 
 
-def _crowns_to_walk_from(forest: Forest, method: Method) -> "Crowns | None":
+def _crowns_to_walk_from(forest: Forest, method: Method) -> Crowns | None:
     """Return the crowns, or None if the masks are to take whole trees."""
     is_small = np.bincount(forest.tree[forest.leaves]).max(initial=0) <= PAGE
     if method == "masks" or (method == "cheapest" and is_small):

@@ -11,8 +11,6 @@ them computes nothing, and appends an instruction to the kernel's LLVM IR. So Py
 A `Value` never changes. What a loop carries from one turn to the next lives in `code.scratch`.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any

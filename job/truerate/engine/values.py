@@ -1,7 +1,5 @@
 """The numbers and vectors of the kernels' language, which `symbolic` introduces."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

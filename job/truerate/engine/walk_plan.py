@@ -109,7 +109,7 @@ def _lay_out(
     leaf_words = forest.width * forest.base.itemsize // 4
     n_leaf_words = -(-len(leaves) * leaf_words // STEP_WORDS) * STEP_WORDS
     n_words = n_leaf_words + int(_count_steps(forest, below).sum()) * STEP_WORDS
-    if max(n_words, column.max(initial=0)) > np.iinfo(np.int32).max:
+    if max(n_words, int(column.max(initial=0))) > np.iinfo(np.int32).max:
         raise ModelError("The model's trees would take more than 8 GiB. Train smaller ones.")
 
     position = np.zeros(len(forest.left), np.int32)

@@ -42,7 +42,7 @@ class Notice:
     is_sent: bool = False
 
     @staticmethod
-    def of(finding: Finding) -> "Notice":
+    def of(finding: Finding) -> Notice:
         return Notice(f"{finding.kind} {finding.key}", finding.kind.value, finding.message)
 
 

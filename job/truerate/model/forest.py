@@ -29,7 +29,7 @@ class ForestModel:
     sums_to: Final = "margin"
 
     @cached_property
-    def _engine(self) -> "Engine":
+    def _engine(self) -> Engine:
         # Late, since a linear model never needs LLVM, and a night loads it while DuckDB reads.
         from truerate.engine.runner import Engine
 

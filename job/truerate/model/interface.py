@@ -61,7 +61,7 @@ class Model(Protocol):
     def fallback_reason(self) -> str | None:
         """Why the engine cannot score it, if it cannot."""
 
-    def with_edges(self, edges: Edges) -> "Model":
+    def with_edges(self, edges: Edges) -> Model:
         """Return the same model, counting each used feature into these bins as it scores."""
 
     def margins(self, inputs: Inputs) -> tuple[Floats, Ints]:
@@ -70,7 +70,7 @@ class Model(Protocol):
     def histograms(self, counts: Ints) -> dict[int, Ints]:
         """Return each used feature's rows up to each of its edges, above the last, and missing."""
 
-    def explainer(self) -> "Explainer":
+    def explainer(self) -> Explainer:
         """Raise a ModelError that says why, if the model has no contributions."""
 
 

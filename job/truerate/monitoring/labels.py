@@ -27,7 +27,7 @@ class Published:
     details: Details
 
     @staticmethod
-    def find(output: Output, day: date) -> "Published | None":
+    def find(output: Output, day: date) -> Published | None:
         if not (row := output.first_row("scores", day)):
             return None
         for attempt in output.rows("run_details", day, day):

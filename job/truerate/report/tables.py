@@ -29,7 +29,7 @@ class Table:
     rows: Sequence[Sequence[object]]
 
     @staticmethod
-    def of(title: str, rows: Iterable[Mapping[str, Any]], columns: Sequence[str] = ()) -> "Table":
+    def of(title: str, rows: Iterable[Mapping[str, Any]], columns: Sequence[str] = ()) -> Table:
         rows = list(rows)
         columns = columns or list(rows[0] if rows else ())
         return Table(title, columns, [[row[name] for name in columns] for row in rows])
@@ -46,7 +46,7 @@ def cell(value: object) -> str:
     return "" if value is None else str(value)
 
 
-def evaluation_tables(evaluation: "Evaluation") -> list[Table]:
+def evaluation_tables(evaluation: Evaluation) -> list[Table]:
     before, after, names = evaluation.before, evaluation.after, evaluation.classes
     metrics = [
         (title, getattr(before, name), getattr(after, name)) for name, title in _METRICS.items()
@@ -95,7 +95,7 @@ def _span(low: float) -> str:
     return f"{low:.2f}-{low + 0.05:.2f}"
 
 
-def _bins(evaluation: "Evaluation", code: int) -> Table:
+def _bins(evaluation: Evaluation, code: int) -> Table:
     stages = [
         {
             each.low: (each.count, each.predicted_mean, each.actual_rate, each.gap)
@@ -113,7 +113,7 @@ def _bins(evaluation: "Evaluation", code: int) -> Table:
     )
 
 
-def importance_tables(importances: Sequence["Importance"], most: int) -> list[Table]:
+def importance_tables(importances: Sequence[Importance], most: int) -> list[Table]:
     return [
         Table(
             "Feature importance" if name is None else f"Feature importance for class {name}",

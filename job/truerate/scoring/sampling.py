@@ -35,7 +35,7 @@ class Sample:
     bound: int = ANY_KEY  # no row with a higher key will be kept
 
     @staticmethod
-    def of(inputs: Inputs, keys: Hashes, bound: int) -> "Sample":
+    def of(inputs: Inputs, keys: Hashes, bound: int) -> Sample:
         """`bound` is that of the rows so far. It saves copying, and never changes the result."""
         size = min(max(MOST_VALUES // max(len(inputs.columns), 1), FEWEST_ROWS), MOST_ROWS)
         rows = np.flatnonzero(keys <= np.uint64(bound))
@@ -44,7 +44,7 @@ class Sample:
         values = np.array([column[rows] for column in inputs.columns.values()], np.float64)
         return Sample(size, [keys[rows]], [values.reshape(len(inputs.columns), len(rows))])
 
-    def add(self, other: "Sample") -> None:
+    def add(self, other: Sample) -> None:
         self.size = other.size
         self.keys += other.keys
         self.values += other.values

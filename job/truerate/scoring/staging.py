@@ -153,8 +153,6 @@ def stage(project: Project, job: Job, bundle: Bundle, path: Path) -> Part | None
             if scorer.is_wide:  # each of DuckDB's threads holds a page of each column
                 session.set("threads", max(session.threads // 2, 1))
         batches = rows.session.stream(scorer.select, bundle.chunk_rows(job.settings.chunk_rows))
-        # A Dask task has one thread and starts no other: under Python 3.11, a thread that ends
-        # can deadlock with the worker's profiler.
         if session.threads > 1:
             batches = after(bundle.check_probes, batches)  # which compiles the engine's kernel
         bundle.check_probes()

@@ -43,7 +43,7 @@ class Tally:
         *,
         id_hashes: Hashes,
         sample: Sample,
-    ) -> "Tally":
+    ) -> Tally:
         known = bundle.manifest.reference.margins if bundle.manifest.reference else ()
         return Tally(
             prediction.inputs.n_rows,
@@ -59,7 +59,7 @@ class Tally:
             sample,
         )
 
-    def add(self, other: "Tally") -> None:
+    def add(self, other: Tally) -> None:
         if not other.n_rows:
             return
         sums = [ours + theirs for ours, theirs in zip(self.margins, other.margins, strict=False)]

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import TypeVar
 
 import numpy as np
 
@@ -16,8 +15,6 @@ from truerate.errors import DataError, SettingsError, listing
 from truerate.settings import Decision, Method
 from truerate.training.labelled import Labelled
 from truerate.training.reference import summarise
-
-Item = TypeVar("Item")
 
 
 def calibrated(
@@ -87,7 +84,7 @@ def decision_rule(decision: Decision, bundle: Bundle, rows: tuple[Floats, Codes]
     return decisions.PerClass(tuple(fixed.get(i, threshold) for i, threshold in enumerate(fitted)))
 
 
-def _by_class(name: str, values: Mapping[str, Item], classes: Classes) -> dict[int, Item]:
+def _by_class[Item](name: str, values: Mapping[str, Item], classes: Classes) -> dict[int, Item]:
     return {
         classes.require(key, setting=f"A class in {name}"): item for key, item in values.items()
     }

@@ -35,7 +35,7 @@ class Dataset:
     n_classes: int
 
     @staticmethod
-    def of(table: pa.Table, features: Sequence[Feature], y: Codes, n_classes: int) -> "Dataset":
+    def of(table: pa.Table, features: Sequence[Feature], y: Codes, n_classes: int) -> Dataset:
         x = np.empty((len(y), len(features)), order="F")
         for index, feature in enumerate(features):
             x[:, index] = feature.read(table[feature.name])[0]

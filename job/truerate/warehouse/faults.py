@@ -10,15 +10,12 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TypeVar
 
 import pyarrow as pa
 
 from truerate.errors import DataError, TruerateError, WarehouseError
 from truerate.secrets import Secrets
 from truerate.settings import Settings
-
-Result = TypeVar("Result")
 
 log = logging.getLogger(__name__)
 
@@ -83,7 +80,7 @@ class Patience:
     timeout_seconds: float
 
     @staticmethod
-    def of(settings: Settings) -> "Patience":
+    def of(settings: Settings) -> Patience:
         return Patience(settings.retries, settings.timeout_seconds)
 
     def next_wait(self, n_failures: int, problem: str) -> float | None:
@@ -93,7 +90,9 @@ class Patience:
         log.warning("%s Trying again (%d of %d).", problem, n_failures, self.retries)
         return float(FIRST_WAIT * 2 ** (n_failures - 1))
 
-    def retrying(self, action: Callable[[], Result], doing: str, secrets: Secrets) -> Result:
+    def retrying[Result](
+        self, action: Callable[[], Result], doing: str, secrets: Secrets
+    ) -> Result:
         """Do something that is safe to repeat, and try again after a passing fault."""
         n_failures = 0
         while True:

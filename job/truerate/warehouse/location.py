@@ -36,7 +36,7 @@ class Location:
     shown: str  # for messages: as it was written, without any password
 
     @staticmethod
-    def parse(written: str, *, folder: Path, setting: str) -> "Location":
+    def parse(written: str, *, folder: Path, setting: str) -> Location:
         """Parse a setting's value. A relative path starts at `folder`.
 
         >>> Location.parse("delta://lake", folder=Path("/job"), setting="output")

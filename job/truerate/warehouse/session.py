@@ -10,7 +10,7 @@ from copy import copy
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import duckdb
 import pyarrow as pa
@@ -24,7 +24,6 @@ from truerate.warehouse.memory import Budget
 from truerate.warehouse.sql import literal, quote
 from truerate.warehouse.stores.scratch import scratch_folder
 
-Result = TypeVar("Result")
 Row = dict[str, Any]
 
 log = logging.getLogger(__name__)
@@ -111,7 +110,7 @@ class Session:
         with explained(doing, self.secrets), classified():
             try:
                 yield
-            except (duckdb.Error, OSError, Fault):
+            except duckdb.Error, OSError, Fault:
                 if self._s3.reader and self._s3.reader.fault:  # DuckDB passes on only its text
                     raise self._s3.reader.fault from None
                 raise
@@ -124,11 +123,11 @@ class Session:
         """Do this when the whole session ends."""
         self._scopes[0].callback(action)
 
-    def enter(self, context: AbstractContextManager[Result]) -> Result:
+    def enter[Result](self, context: AbstractContextManager[Result]) -> Result:
         """Stay in this context until the current scope ends."""
         return self._scopes[-1].enter_context(context)
 
-    def retrying(self, action: Callable[[], Result], doing: str) -> Result:
+    def retrying[Result](self, action: Callable[[], Result], doing: str) -> Result:
         """Do something that is safe to repeat, each try in a scope of its own."""
 
         def attempt() -> Result:
@@ -137,7 +136,7 @@ class Session:
 
         return self.patience.retrying(lambda: self._with_memory(attempt), doing, self.secrets)
 
-    def _with_memory(self, attempt: Callable[[], Result]) -> Result:
+    def _with_memory[Result](self, attempt: Callable[[], Result]) -> Result:
         try:
             return attempt()
         except OutOfMemory:

@@ -9,12 +9,9 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, wait
-from typing import TypeVar
 
 from truerate.errors import TruerateError
 from truerate.warehouse.faults import Passing
-
-Result = TypeVar("Result")
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +31,7 @@ class Watchdog:
             raise Passing("the call was given up")
         self._deadline = time.monotonic() + self._seconds
 
-    def run(self, call: Callable[[], Result]) -> Result:
+    def run[Result](self, call: Callable[[], Result]) -> Result:
         future: Future[Result] = Future()
 
         def settle() -> None:
@@ -63,5 +60,5 @@ def briefly(clean_up: Callable[[], object], *, otherwise: str) -> None:
     """Clean up after a failure, which must not wait out a dead server a second time."""
     try:
         Watchdog(CLEAN_UP_SECONDS).run(clean_up)
-    except (OSError, TruerateError):
+    except OSError, TruerateError:
         log.warning("%s", otherwise)

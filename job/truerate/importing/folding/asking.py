@@ -116,7 +116,7 @@ class Asker:
                 found[output] = replace(found[output], raw_cut=raw_cut)
         return list(found.values())
 
-    def _bisect(self, stage: Stage, searches: Mapping[Output, "_Search"]) -> list[Floats]:
+    def _bisect(self, stage: Stage, searches: Mapping[Output, _Search]) -> list[Floats]:
         """Narrow every search to two neighbouring floats, and return the lower ones.
 
         Halving the floats' ranks takes at most 64 rounds. One call of the steps serves a round,

@@ -82,7 +82,7 @@ def _asking_steps() -> Iterator[None]:
         ):
             warnings.simplefilter("ignore")
             yield
-    except (NotFoldable, TruerateError):
+    except NotFoldable, TruerateError:
         raise
     except Exception as error:  # the steps' own code, which can raise anything
         raise NotFoldable(

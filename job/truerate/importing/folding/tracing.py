@@ -20,10 +20,10 @@ class Output:
     source: int  # that raw column
     stage: Stage  # the fewest steps that compute it
     position: int  # among the stage's columns
-    made_by: "Making | None" = None  # None for the raw column itself
+    made_by: Making | None = None  # None for the raw column itself
 
     @property
-    def history(self) -> list["Making"]:
+    def history(self) -> list[Making]:
         """What was done to it, first to last."""
         return [*self.made_by.input.history, self.made_by] if self.made_by else []
 
@@ -58,7 +58,7 @@ class Flow:
     is_raw: bool = False
 
     @staticmethod
-    def raw(sources: Sequence[int]) -> "Flow":
+    def raw(sources: Sequence[int]) -> Flow:
         def stage(rows: RawRows) -> Table:
             return rows(sources)
 
@@ -67,7 +67,7 @@ class Flow:
     def then(self, transform: Callable[[Table], Table]) -> Stage:
         return lambda rows: transform(self.stage(rows))
 
-    def select(self, columns: Sequence[int]) -> "Flow":
+    def select(self, columns: Sequence[int]) -> Flow:
         from sklearn.utils import _safe_indexing
 
         outputs = [self.outputs[column] for column in columns]

@@ -46,7 +46,7 @@ def fold_forest(
         np.logical_xor.at(lowest_right, nodes[output], answer.at_lowest[question])
         np.logical_xor.at(null_right, nodes[output], answer.at_null[question])
         counts = np.bincount(answer.cut, minlength=len(answer.at_null))
-        if (n_flips := n_flips + counts[question].sum()) > MAX_CUTS:
+        if (n_flips := n_flips + int(counts[question].sum())) > MAX_CUTS:
             raise NotFoldable("its trees would be too large with its categories in them")
         flipping.append(np.repeat(nodes[output], counts[question]))
         flips.append(

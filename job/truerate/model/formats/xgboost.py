@@ -123,7 +123,8 @@ def _forest(
         child = column(key, np.int64)
         if (child >= sizes[tree]).any():
             raise ValueError("a child is outside its tree")
-        return np.where(child < 0, -1, child + roots[tree])
+        node: Ints = np.where(child < 0, -1, child + roots[tree])
+        return node
 
     left, nan_right = children("left_children"), ~column("default_left", bool)
     condition = column("split_conditions", np.float32)  # a threshold, or a leaf's value

@@ -119,7 +119,7 @@ class Episodes:
             for series, found in by_sequence.items()
         }
 
-    def including(self, new: Iterable[Event]) -> "Episodes":
+    def including(self, new: Iterable[Event]) -> Episodes:
         return Episodes(chain(*self._by_series.values(), new))
 
     def latest(self) -> dict[Series, Event]:

@@ -126,7 +126,7 @@ def _passing_if_replaced(files: list[str]) -> Iterator[None]:
     before = versions()
     try:
         yield
-    except (duckdb.Error, OSError, Rejected):
+    except duckdb.Error, OSError, Rejected:
         if before is None or versions() != before:
             raise Passing("another run changed the table meanwhile.") from None
         raise

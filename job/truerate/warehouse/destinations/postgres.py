@@ -102,7 +102,7 @@ class _Table:
         return f"{quote(self.schema)}.{self.name}"
 
     @staticmethod
-    def find(transaction: Transaction, name: str, schema: str = "current_schema()") -> "_Table":
+    def find(transaction: Transaction, name: str, schema: str = "current_schema()") -> _Table:
         rows = transaction.rows(f"""
             select schema::text, relkind::text, attname::text, format_type(atttypid, atttypmod)
             from (select {schema} as schema) as own

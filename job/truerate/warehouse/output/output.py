@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager
 from datetime import date, timedelta
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar, assert_never
+from typing import Any, assert_never
 
 import pyarrow as pa
 
@@ -20,8 +20,6 @@ from truerate.warehouse.sql import literal, own_parquet, quote
 from truerate.warehouse.stores.folders import STAGING
 from truerate.warehouse.stores.scratch import scratch_folder
 from truerate.warehouse.waits import CLEAN_UP_SECONDS, Watchdog
-
-Result = TypeVar("Result")
 
 
 class Output:
@@ -159,7 +157,7 @@ class Output:
         return self.session.retrying(first, f"read {table}")
 
 
-def apart(settings: Settings, action: Callable[[Output], Result]) -> Result | None:
+def apart[Result](settings: Settings, action: Callable[[Output], Result]) -> Result | None:
     """Try something once and briefly, on a new session. Return None if the output fails.
 
     It is for cleaning up after a failure: the command's own session may be interrupted, or stuck on
@@ -172,7 +170,7 @@ def apart(settings: Settings, action: Callable[[Output], Result]) -> Result | No
 
     try:
         return Watchdog(CLEAN_UP_SECONDS).run(attempt)
-    except (OSError, TruerateError):
+    except OSError, TruerateError:
         return None
 
 

@@ -36,7 +36,7 @@ class Query:
     sources: Mapping[str, SourceSettings]  # all that it may name
 
     @staticmethod
-    def of(settings: Settings, setting: str, location: str | None = None) -> "Query":
+    def of(settings: Settings, setting: str, location: str | None = None) -> Query:
         """Return the query that a setting names, or that `location` does in its place."""
         location = location or getattr(settings, setting)
         if not location:

@@ -26,11 +26,11 @@ class Rows:
     columns: list[tuple[str, str]]  # names and DuckDB types
 
     @staticmethod
-    def of(session: Session, name: str, select: str) -> "Rows":
+    def of(session: Session, name: str, select: str) -> Rows:
         return Rows(session, name, select, session.columns(select))
 
     @staticmethod
-    def of_table(session: Session, table: pa.Table) -> "Rows":
+    def of_table(session: Session, table: pa.Table) -> Rows:
         select = f"from {session.register(table)}"
         return Rows.of(session, "The data", select)
 

@@ -68,7 +68,7 @@ class LocalFolder:
     def names(self, path: str = "") -> list[str]:
         try:
             return sorted(os.listdir(Path(self.root, path)))  # noqa: PTH208 (Paths are slow to make)
-        except (FileNotFoundError, NotADirectoryError):
+        except FileNotFoundError, NotADirectoryError:
             return []
 
     def files(self, pattern: str) -> dict[str, int]:
@@ -90,7 +90,7 @@ class LocalFolder:
         try:
             with Path(self.root, path).open("rb") as file:
                 return file.read(n_bytes)
-        except (FileNotFoundError, NotADirectoryError):
+        except FileNotFoundError, NotADirectoryError:
             return None
 
     def write(self, path: str, content: bytes) -> None:

@@ -84,7 +84,7 @@ class Download:
     columns: list[tuple[str, Conversion]]
 
     @staticmethod
-    def of(transaction: Transaction, select: str, path: Path) -> "Download":
+    def of(transaction: Transaction, select: str, path: Path) -> Download:
         columns = [(f.name, _conversion(transaction, f)) for f in transaction.describe(select)]
         sent = (
             f"{expression.format(f'c{index}')} as c{index}_{part}"

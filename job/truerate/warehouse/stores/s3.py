@@ -180,7 +180,7 @@ class S3Reader(AbstractFileSystem):  # type: ignore[misc]
         changed: datetime = self.info(path)["LastModified"]
         return changed
 
-    def _open(self, path: str, mode: str = "rb", **_: object) -> "_Object":
+    def _open(self, path: str, mode: str = "rb", **_: object) -> _Object:
         return _Object(self, path, mode, block_size=1 << 18)
 
 

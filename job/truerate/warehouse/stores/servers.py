@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -13,8 +13,6 @@ import pyarrow.parquet as pq
 from truerate.errors import import_extra
 from truerate.warehouse.faults import Passing, Rejected
 from truerate.warehouse.waits import Watchdog
-
-Result = TypeVar("Result")
 
 CONNECT_SECONDS = 10
 
@@ -104,7 +102,7 @@ class Server:
             self._idle = None
             idle.close()
 
-    def transaction(self, work: Callable[[Transaction], Result]) -> Result:
+    def transaction[Result](self, work: Callable[[Transaction], Result]) -> Result:
         """Do some work and commit it, or fail once the server has been silent for too long."""
         connection, self._idle = self._idle or _Connection(self._connect), None
         watchdog = Watchdog(self._timeout_seconds)
