@@ -12,6 +12,7 @@ from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
 from sklearn.decomposition import PCA
 from sklearn.ensemble import (
+    ExtraTreesClassifier,
     GradientBoostingClassifier,
     HistGradientBoostingClassifier,
     RandomForestClassifier,
@@ -23,7 +24,14 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 from sklearn.model_selection import FixedThresholdClassifier, GridSearchCV
 from sklearn.pipeline import Pipeline, make_pipeline
-from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler, TargetEncoder
+from sklearn.preprocessing import (
+    FunctionTransformer,
+    OneHotEncoder,
+    OrdinalEncoder,
+    StandardScaler,
+    TargetEncoder,
+)
+from sklearn.tree import DecisionTreeClassifier
 
 import truerate
 from tests.importing.test_import import NUMBERS, encoded, lgbm, night, pickled, xgb
@@ -105,6 +113,32 @@ def test_a_night_imports_no_training_library_and_unpickles_nothing(empty, last):
     imported = set(re.findall(r"\| +([\w.]+)$", done.stderr, re.MULTILINE))
     assert "duckdb" in imported
     assert not imported & {"sklearn", "lightgbm", "xgboost", "scipy", "pandas.core", "joblib"}
+
+
+@pytest.mark.filterwarnings("ignore:.*unknown categories")
+@pytest.mark.parametrize(
+    "kind", [RandomForestClassifier, ExtraTreesClassifier, DecisionTreeClassifier]
+)
+def test_a_forests_own_categories_fold_where_scikit_learn_has_them(empty, kind):
+    model, rows = kind(max_depth=6, random_state=0), customers()
+    rows["shop"] = (rows.age * 7 % 40).astype(str).mask(rows.id % 9 == 0)
+    columns = [*FEATURES, "shop"]
+    if "categorical_features" in model.get_params():
+        model.set_params(categorical_features=["plan", "shop"])
+    else:  # before 1.10
+        steps = make_column_transformer(
+            (
+                OrdinalEncoder(handle_unknown="use_encoded_value", unknown_value=np.nan),
+                ["plan", "shop"],
+            ),
+            remainder="passthrough",
+        )
+        model = make_pipeline(steps, model)
+
+    assert empty.adopt(model.fit(rows[columns], rows.label)).fallback_reason is None
+
+    rows["shop"] = rows.shop.mask(rows.id % 7 == 0, "new")
+    assert_allclose(night(empty, rows), model.predict_proba(rows[columns]), atol=1e-12, rtol=0)
 
 
 def test_a_pipeline_of_a_bare_array_takes_its_names_from_the_user(empty):

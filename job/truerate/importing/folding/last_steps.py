@@ -85,11 +85,21 @@ class Finder:
             member = Member(2.0 if model.loss == "exponential" else 1.0, link)
             return LastStep(flow, sklearn_trees.gradient_boosting(model), member, takes_nan=False)
         if kind in AVERAGED_TREES:
-            forest = sklearn_trees.averaged_trees(model)
+            flow, forest = self._with_own_codes(model, flow), sklearn_trees.averaged_trees(model)
             member = Member(1 / len(forest.roots), Padded(forest_padding(model)))
             takes_nan = model.__sklearn_tags__().input_tags.allow_nan
             return LastStep(flow, forest, member, takes_nan=takes_nan, takes_sparse_nan=False)
         raise NotFoldable(f"its classifier ({type(model).__name__}) cannot be folded")
+
+    def _with_own_codes(self, model: Any, flow: Flow) -> Flow:
+        """Put the codes of a forest's `categorical_features` in the places of those columns."""
+        if getattr(model, "is_categorical_", None) is None:
+            return flow
+        columns, outputs = np.flatnonzero(model.is_categorical_).tolist(), list(flow.outputs)
+        coded = self.tracer.through(model._categorical_encoder, flow.select(columns), "")
+        for column, output in zip(columns, coded.outputs, strict=True):
+            outputs[column] = output
+        return replace(flow, outputs=outputs)
 
     def _booster(self, model: Any, flow: Flow) -> LastStep:
         trees = (saved := from_object(model)).trees

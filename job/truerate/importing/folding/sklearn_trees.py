@@ -10,6 +10,8 @@ from truerate.arrays import Floats, Ints
 from truerate.engine.forest import Forest
 from truerate.model.formats.trees import cut_at, join_cuts
 
+_HASHED = 2  # a `split_kind`; 1 is a set of bits
+
 
 def averaged_trees(estimator: Any) -> Forest:
     """Read a random forest or one tree. The sums are of the leaves' shares of each class."""
@@ -45,6 +47,7 @@ def _decision_trees(trees: Sequence[Any], *, base: Floats, outputs: Ints, value:
         np.where(is_split, column(side) + root_of_node, -1)
         for side in ("children_left", "children_right")
     )
+    n_cuts, cuts = join_cuts(is_split, cut_at(column("threshold")), _category_cuts(trees))
     cover = column("weighted_n_node_samples")
     impurity = column("impurity") * cover
     return Forest(
@@ -56,12 +59,44 @@ def _decision_trees(trees: Sequence[Any], *, base: Floats, outputs: Ints, value:
         right=right,
         feature=column("feature"),
         nan_right=column("missing_go_to_left") == 0,
-        n_cuts=is_split.astype(np.int64),
-        cuts=cut_at(column("threshold")[is_split]),
+        n_cuts=n_cuts,
+        cuts=cuts,
         value=value,
         cover=cover,
         gain=np.where(is_split, impurity - impurity[left] - impurity[right], 0),
     )
+
+
+def _category_cuts(trees: Sequence[Any]) -> dict[int, Floats]:
+    """Return the cuts of each split on a category, which trees have from scikit-learn 1.10 on."""
+    n_categories = np.array(trees[0].__reduce__()[1][3:]).ravel()  # by feature; -1 for a number
+    if not (n_categories > 0).any():
+        return {}
+    nodes, special = np.concatenate([tree.__getstate__()["nodes"] for tree in trees]), {}
+    for node in np.flatnonzero(nodes["split_kind"] > 0).tolist():
+        words = nodes["left_cat_bitset"][node]
+        codes = np.arange(n_categories[nodes["feature"][node]], dtype=np.uint32)
+        is_hashed = nodes["split_kind"][node] == _HASHED
+        goes_left = _mixed(codes ^ words[0]) & 1 if is_hashed else _bits(words)[: len(codes)]
+        special[node] = _cuts_around(goes_left)
+    return special
+
+
+def _mixed(x: NDArray[np.uint32]) -> NDArray[np.uint32]:
+    """The hash by which a randomised tree splits categories."""
+    x = (x ^ x >> 16) * np.uint32(0x7FEB352D)
+    x = (x ^ x >> 15) * np.uint32(0x846CA68B)
+    return x ^ x >> 16
+
+
+def _bits(words: NDArray[np.uint32]) -> NDArray[np.uint8]:
+    return np.unpackbits(words.astype("<u4").view(np.uint8), bitorder="little")
+
+
+def _cuts_around(goes_left: NDArray[Any]) -> Floats:
+    """Return a cut before each code at which the direction changes. Below them all it is left."""
+    cuts: Floats = np.flatnonzero(np.diff(goes_left, prepend=1)).astype(float) - 0.5
+    return cuts
 
 
 def hist_gradient_boosting(estimator: Any) -> Forest:
@@ -73,9 +108,7 @@ def hist_gradient_boosting(estimator: Any) -> Forest:
     special: dict[int, Floats] = {}
     for node in np.flatnonzero(is_split & is_set).tolist():
         tree = trees[np.searchsorted(roots, root_of_node[node])]
-        words = tree.raw_left_cat_bitsets[nodes["bitset_idx"][node]].astype("<u4")
-        goes_left = np.unpackbits(words.view(np.uint8), bitorder="little")
-        special[node] = np.flatnonzero(np.diff(goes_left, prepend=1)).astype(float) - 0.5
+        special[node] = _cuts_around(_bits(tree.raw_left_cat_bitsets[nodes["bitset_idx"][node]]))
     n_cuts, cuts = join_cuts(is_split, nodes["num_threshold"], special)
     base = estimator._baseline_prediction.ravel()
     return Forest(
