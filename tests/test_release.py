@@ -141,7 +141,11 @@ def test_a_bundle_and_an_output_in_format_1_open_whole(tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore:Trying to unpickle")
-@pytest.mark.parametrize("version", ["v1", "v2", "v3"], ids=["logistic", "forest", "catboost"])
+@pytest.mark.parametrize(
+    "version",
+    ["v1", "v2", "v3", "v4", "v5"],
+    ids=["logistic", "forest", "catboost", "folds of margins", "folds of probabilities"],
+)
 def test_a_pickle_in_format_1_scores_as_it_did(version):
     folder = ROOT / "tests/format_1_pickles"
     then = pl.read_parquet(folder / "scored.parquet")

@@ -50,7 +50,7 @@ def test_a_saved_model_gives_the_answers_of_the_release_that_saved_it(empty, nam
 
     made = empty.adopt(FOLDER / name, method=method, **what_the_file_lacks(name))
 
-    tolerance = 1e-9 if name.startswith("lightgbm") else 1e-6  # XGBoost computes in float32
+    tolerance = 1e-6 if name.startswith("xgboost") else 1e-9  # XGBoost computes in float32
     assert_allclose(probabilities(empty), ANSWERS[name], atol=tolerance, rtol=0)
     if not any(kind in name for kind in ("linear", "folds", "pipeline", "temperature")):
         assert made.fallback_reason is None

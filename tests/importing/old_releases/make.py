@@ -23,6 +23,8 @@ RELEASES = {
         "3.13",
         "lightgbm==4.7.0 scikit-learn==1.10.0 pandas==2.2.3 numpy==2.2.6",
     ),
+    "sklearn-1.5": ("3.11", "scikit-learn==1.5.2 pandas==2.2.3 numpy==2.2.6"),
+    "sklearn-1.9": ("3.11", "scikit-learn==1.9.1 pandas==2.2.3 numpy==2.2.6"),
     "xgboost-1.0": ("3.8", "xgboost==1.0.2 scikit-learn==0.23.2 pandas==1.2.5 numpy==1.19.5"),
     "xgboost-1.5": ("3.9", "xgboost==1.5.2 scikit-learn==1.0.2 pandas==1.4.4 numpy==1.23.5"),
     "xgboost-1.7": ("3.11", "xgboost==1.7.6 scikit-learn==1.3.2 pandas==2.0.3 numpy==1.26.4"),
@@ -38,7 +40,16 @@ def make(name: str) -> None:
     python, packages = RELEASES[name]
     shutil.rmtree(HERE / name, ignore_errors=True)
     (HERE / name).mkdir()
-    command = ["uv", "run", "--quiet", "--isolated", "--no-project", "--python", python]
+    command = [
+        "uv",
+        "run",
+        "--quiet",
+        "--isolated",
+        "--no-config",
+        "--no-project",
+        "--python",
+        python,
+    ]
     for package in [*packages.split(), "setuptools<80"]:
         command += ["--with", package]
     library = name.partition("-")[0]

@@ -143,8 +143,25 @@ def save_xgboost(answers):
         save("categories.json", model, answers, columns)
 
 
+def save_sklearn(answers):
+    from sklearn import ensemble, tree
+
+    models = {
+        "tree": tree.DecisionTreeClassifier(max_depth=3),
+        "forest": ensemble.RandomForestClassifier(3, max_depth=3),
+        "extra_trees": ensemble.ExtraTreesClassifier(3, max_depth=3),
+        "boosting": ensemble.GradientBoostingClassifier(n_estimators=3),
+    }
+    for name, model in models.items():
+        columns = ["age"] if name in ("boosting", "extra_trees") else NUMBERS  # they took no NaN
+        model.set_params(random_state=0).fit(FIT[columns], FIT.tier)
+        save(f"{name}.joblib", model, answers, columns)
+
+
 if __name__ == "__main__":
     found = {}
-    {"lightgbm": save_lightgbm, "xgboost": save_xgboost}[sys.argv[1]](found)
+    {"lightgbm": save_lightgbm, "sklearn": save_sklearn, "xgboost": save_xgboost}[sys.argv[1]](
+        found
+    )
     lines = (f"{json.dumps(name)}: {json.dumps(answer)}" for name, answer in found.items())
     Path("answers.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")

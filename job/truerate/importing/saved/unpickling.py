@@ -2,7 +2,6 @@
 
 import bz2
 import gzip
-import inspect
 import lzma
 import warnings
 import zlib
@@ -15,6 +14,7 @@ from typing import Any
 from truerate.errors import ModelError
 from truerate.importing.saved import xgboost_releases
 from truerate.importing.saved.wrappers import find_all
+from truerate.model.libraries.old_trees import for_any_release
 
 # By a file's first bytes: the compressions that joblib offers without another package.
 _DECOMPRESS: dict[bytes, Callable[[bytes], bytes]] = {
@@ -36,8 +36,9 @@ def unpickle(content: bytes, path: Path) -> Unpickled:
     import joblib
 
     try:
-        if b"xgboost" in (plain := _decompressed(content)):
-            return restored(lambda: _load_with_old_xgboost(plain))
+        plain = _decompressed(content)
+        if b"xgboost" in plain or b"sklearn.tree" in plain:
+            return restored(lambda: _load_with_stand_ins(plain))
         return restored(lambda: joblib.load(BytesIO(plain)))
     except Exception as error:  # unpickling runs the file's own code, which can raise anything
         raise ModelError(
@@ -65,10 +66,37 @@ def _decompressed(content: bytes) -> bytes:
     return content
 
 
-def _load_with_old_xgboost(content: bytes) -> Any:
-    """Load as joblib does, but also what XGBoost before 1.6 pickled, which today's refuses."""
+def _load_with_stand_ins(content: bytes) -> Any:
+    """Load as joblib does, but also the old trees and boosters that today's libraries refuse."""
+    from joblib.numpy_pickle import NumpyArrayWrapper, NumpyUnpickler
+
+    class AnyArray(NumpyArrayWrapper):  # type: ignore[misc]
+        def read_array(self, unpickler: Any, *arguments: Any) -> Any:
+            if (
+                self.dtype.hasobject
+            ):  # a pickle inside the pickle, such as gradient boosting's trees
+                return Unpickler("", unpickler.file_handle, ensure_native_byte_order=True).load()
+            return super().read_array(unpickler, *arguments)
+
+    stand_ins: dict[tuple[str, str], type] = {
+        ("joblib.numpy_pickle", "NumpyArrayWrapper"): AnyArray
+    }
+    if b"xgboost" in content:
+        stand_ins |= _xgboost_stand_ins()
+
+    class Unpickler(NumpyUnpickler):  # type: ignore[misc]
+        def find_class(self, module: str, name: str) -> Any:
+            module = "sklearn._loss._loss" if module == "_loss" else module  # as 1.5 misnamed it
+            return stand_ins.get((module, name)) or for_any_release(
+                super().find_class(module, name)
+            )
+
+    return Unpickler("", BytesIO(content), ensure_native_byte_order=True).load()
+
+
+def _xgboost_stand_ins() -> dict[tuple[str, str], type]:
+    """For what XGBoost pickled before 1.6."""
     import xgboost
-    from joblib.numpy_pickle import NumpyUnpickler
     from sklearn.preprocessing import LabelEncoder
 
     class AnyBooster(xgboost.Booster):
@@ -82,18 +110,10 @@ def _load_with_old_xgboost(content: bytes) -> Any:
             model = xgboost_releases.restated(snapshot, feature_names=names)
             xgboost.Booster.__init__(self, model_file=bytearray(model.content))
 
-    stand_ins = {
+    return {
         ("xgboost.core", "Booster"): AnyBooster,
         ("xgboost.compat", "XGBoostLabelEncoder"): LabelEncoder,
     }
-
-    class Unpickler(NumpyUnpickler):  # type: ignore[misc]
-        def find_class(self, module: str, name: str) -> Any:
-            return stand_ins.get((module, name)) or super().find_class(module, name)
-
-    option = "ensure_native_byte_order"  # joblib requires it from 1.5 on
-    options = {option: True} if option in inspect.signature(NumpyUnpickler).parameters else {}
-    return Unpickler("", BytesIO(content), **options).load()
 
 
 def _add_newer_attributes(thing: Any) -> None:

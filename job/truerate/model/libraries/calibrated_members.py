@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from truerate.arrays import Floats
 from truerate.calibration.calibrators import Scale
 from truerate.calibration.links import all_classes
+from truerate.model.libraries.old_trees import for_any_release
 
 
 def load_pickle(content: bytes) -> Any:
@@ -27,14 +28,16 @@ class _Unpickler(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
         found = super().find_class(module, name)
         if (module, name) == ("sklearn.calibration", "_CalibratedClassifier"):
-            return type(name, (found,), {"predict_proba": _predict_proba, "as_installed": found})
-        return found
+            return type(name, (found,), {"predict_proba": _predict_proba})
+        return for_any_release(found)
 
 
 def _predict_proba(member: Any, rows: Any) -> Any:
     estimator = member.estimator
-    if not (scale := getattr(member, "calibrator_input", None)):  # imported by truerate 0.1
-        return member.as_installed.predict_proba(member, rows)
+    scale: Scale | None = getattr(member, "calibrator_input", None)
+    if not scale:  # imported by truerate 0.1
+        # That ran under scikit-learn 1.8 or 1.9, and this was their choice.
+        scale = "margin" if hasattr(estimator, "decision_function") else "probability"
     if scale != "margin":
         scores = estimator.predict_proba(rows)
     elif hasattr(estimator, "decision_function"):
