@@ -95,12 +95,16 @@ def test_a_fold_that_lacks_a_class_keeps_its_numbers(empty):
     assert_allclose(found, model.predict_proba(ROWS[NUMBERS]), atol=1e-9)
 
 
-def test_calibrated_folds_in_a_bundle_of_truerate_0_1_run_as_installed():
-    model = fitted(CalibratedClassifierCV(lgbm(), cv=2))
+def test_calibrated_folds_in_a_bundle_of_truerate_0_1_are_fed_as_under_scikit_learn_1_9():
+    model = fitted(CalibratedClassifierCV(xgb(), cv=2))
 
     loaded = load_pickle(pickle.dumps(model))
 
-    assert (own_probability(loaded) == own_probability(model)).all()
+    by_fold = [
+        fold.calibrators[0].predict(own_probability(fold.estimator))
+        for fold in model.calibrated_classifiers_
+    ]
+    assert (own_probability(loaded) == np.mean(by_fold, axis=0, dtype=float)).all()
 
 
 def test_a_calibrator_of_a_saturated_xgboost_keeps_its_numbers(empty):
