@@ -71,6 +71,8 @@ def lleaves(workload, x, expected):
         "-q",
         "--no-project",
         "--isolated",
+        "--no-config",
+        "--python=3.13",  # the last that its llvmlite supports
         "--with",
         "lleaves",
         "--with",
