@@ -5,6 +5,7 @@ import json
 import os
 import pty
 import re
+import select
 import shutil
 import subprocess
 import sys
@@ -92,7 +93,10 @@ def test_a_terminal_gets_a_progress_bar(project):
         command, cwd=project.folder, stderr=theirs, env=os.environ | {"TERM": "xterm"}, check=True
     )
 
-    assert re.search(r"Scoring \S+ .*━.* 600", os.read(ours, 1 << 16).decode())
+    shown = b""
+    while select.select([ours], [], [], 0.2)[0]:  # one read gives at most 4 KB
+        shown += os.read(ours, 1 << 16)
+    assert re.search(r"Scoring \S+ .*━.* 600", shown.decode())
     os.close(ours)
     os.close(theirs)
 
