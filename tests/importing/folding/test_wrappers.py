@@ -68,13 +68,9 @@ MODELS = {
     ),
     "categories to lightgbm": lambda: categories_passed_through(lgbm()),
     "categories to xgboost": lambda: categories_passed_through(xgb()),
-    "steps that give Polars": lambda: make_pipeline(
-        make_column_transformer(
-            (OneHotEncoder(sparse_output=False), ["plan"]), (SimpleImputer(), NUMBERS)
-        ),
-        StandardScaler(),
-        LogisticRegression(),
-    ).set_output(transform="polars"),
+    "a step that gives Polars": lambda: encoded(
+        make_pipeline(StandardScaler().set_output(transform="polars"), LogisticRegression())
+    ),
     "samplers": lambda: make_sampling_pipeline(
         RandomOverSampler(), encoded(None)[0], SMOTE(), LogisticRegression()
     ),
