@@ -72,9 +72,8 @@ def _load_with_stand_ins(content: bytes) -> Any:
 
     class AnyArray(NumpyArrayWrapper):  # type: ignore[misc]
         def read_array(self, unpickler: Any, *arguments: Any) -> Any:
-            if (
-                self.dtype.hasobject
-            ):  # a pickle inside the pickle, such as gradient boosting's trees
+            # An array of objects, such as gradient boosting's trees, is a pickle inside the pickle.
+            if self.dtype.hasobject:
                 return Unpickler("", unpickler.file_handle, ensure_native_byte_order=True).load()
             return super().read_array(unpickler, *arguments)
 
@@ -87,9 +86,9 @@ def _load_with_stand_ins(content: bytes) -> Any:
     class Unpickler(NumpyUnpickler):  # type: ignore[misc]
         def find_class(self, module: str, name: str) -> Any:
             module = "sklearn._loss._loss" if module == "_loss" else module  # as 1.5 misnamed it
-            return stand_ins.get((module, name)) or for_any_release(
-                super().find_class(module, name)
-            )
+            if stand_in := stand_ins.get((module, name)):
+                return stand_in
+            return for_any_release(super().find_class(module, name))
 
     return Unpickler("", BytesIO(content), ensure_native_byte_order=True).load()
 
