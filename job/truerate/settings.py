@@ -119,6 +119,8 @@ class Settings(BaseSettings):
     name: str | None = Field(default=None, min_length=1, max_length=100)
     features: Place | None = Field(default=None, repr=False)
     labels: Place | None = Field(default=None, repr=False)
+    events: Place | None = Field(default=None, repr=False)
+    event_lag_days: int = Field(default=0, ge=0, le=3650)
     training: Place | None = Field(default=None, repr=False)
     id: Names = ()
     segments: Names = ()
@@ -200,6 +202,10 @@ class Settings(BaseSettings):
     def _consistent(self) -> Self:
         if self.labels and self.horizon_days is None:
             raise ValueError("with labels, set horizon_days: the days until outcomes are complete")
+        if self.labels and self.events:
+            raise ValueError("set labels or events, and not both: events give the labels")
+        if self.events and not self.horizon_days:
+            raise ValueError("with events, set horizon_days to 1 or more: the days that one counts")
         if misplaced := sorted(self.sources.keys() & set(_NEVER_SOURCES)):
             raise ValueError(f"{misplaced[0]} stands under [sources]. Move it above that line.")
         return self
@@ -207,7 +213,8 @@ class Settings(BaseSettings):
     def secrets(self) -> Secrets:
         """Return the credentials in these settings, and in the variables that they use."""
         secrets, sources = Secrets(), self.sources.values()
-        tables = self.features, self.labels, self.training, *(source.uri for source in sources)
+        queries = self.features, self.labels, self.events, self.training
+        tables = *queries, *(source.uri for source in sources)
         for text in filter(
             None, (*tables, self.artifacts, self.output, self.staging, self.scheduler, self.metrics)
         ):
