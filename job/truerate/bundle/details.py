@@ -7,6 +7,7 @@ from functools import cache
 from pydantic import TypeAdapter
 
 from truerate.bundle.manifest import Span
+from truerate.bundle.timing import Timing
 from truerate.calibration.calibrators import Calibrator, Numbers
 from truerate.calibration.links import Link
 from truerate.columns.classes import Classes
@@ -50,6 +51,7 @@ class Details:
     is_dated: bool = False  # the features depend on the date
     signals: tuple[str, ...] = ()  # the night's warnings about its rows
     profile: Profile | None = None
+    timing: Timing | None = None
 
     def drift_rows(self, run_id: str) -> list[dict[str, object]]:
         stamp = {"model_version": self.model_version, "run_id": run_id}

@@ -11,6 +11,7 @@ import numpy as np
 from pydantic import TypeAdapter
 
 from truerate.arrays import Column, Floats, Ints
+from truerate.bundle.timing import Timing
 from truerate.calibration.calibrators import Calibrator, Numbers, Uncalibrated
 from truerate.calibration.decisions import Argmax, Rule
 from truerate.columns.classes import Classes
@@ -100,6 +101,7 @@ class Manifest:
     frozen: Calibrator | None = None  # the calibrator from before any `recalibrate`
     fitted_on: tuple[Span, ...] = ()
     reference: Reference | None = None
+    timing: Timing | None = None
     made_by: str = "import"
     made_at: datetime | None = None
     parent: str | None = None

@@ -127,4 +127,5 @@ def _checked(project: Project, job: Job, bundle: Bundle, staged: Staged, tally: 
         manifest.frozen,
         tuple(drift),
         job.settings.monitored,
+        timing=manifest.timing,
     )
