@@ -227,6 +227,16 @@ class Settings(BaseSettings):
         return secrets
 
     @property
+    def has_outcomes(self) -> bool:
+        """Whether anything says what happened to the scored rows."""
+        return bool(self.labels or self.events)
+
+    @property
+    def days_to_mature(self) -> int:
+        """The days from a score until its outcome is known: late events have come by then too."""
+        return (self.horizon_days or 0) + (self.event_lag_days if self.events else 0)
+
+    @property
     def due(self) -> Schedule:
         return Schedule(self.schedule, self.timezone)
 

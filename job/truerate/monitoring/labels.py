@@ -10,6 +10,7 @@ from truerate.errors import DataError, NoRows, listing
 from truerate.project import Project
 from truerate.warehouse.ids import repeated_ids
 from truerate.warehouse.output.output import Output
+from truerate.warehouse.queries.events import id_aliases, same_id
 from truerate.warehouse.queries.query import Query
 from truerate.warehouse.queries.rows import Rows
 from truerate.warehouse.session import Session
@@ -57,7 +58,7 @@ def read_labels(session: Session, published: Published, as_of: date) -> Labels |
     except NoRows:
         return None
     ids = [rows.require(name) for name in details.ids]
-    label, aliases = rows.require("label")[0], _aliases(details)
+    label, aliases = rows.require("label")[0], id_aliases(details.ids)
     needed = [*(name for name, _ in ids), label]
     renamed = ", ".join(
         f"{quote(name)} as {alias}" for (name, _), alias in zip(ids, aliases, strict=True)
@@ -93,10 +94,6 @@ def read_labels(session: Session, published: Published, as_of: date) -> Labels |
     )
 
 
-def _aliases(details: Details) -> list[str]:
-    return [f"id_{index}" for index in range(len(details.ids))]
-
-
 def join_labels(
     project: Project, published: Published, labels: Labels | None, *, mature: bool = True
 ) -> str:
@@ -121,7 +118,8 @@ def _joined(project: Project, published: Published, labels: Labels | None, *, ma
         absent = str(details.classes.require(settings.unlabelled, setting="unlabelled"))
     if not labels:
         return f"select *, {absent} as label, false as matched from {scores}"
-    same_id = _same_id(Rows.of(session, "scores", f"from {scores}"), details, labels)
+    scored = Rows.of(session, "scores", f"from {scores}")
+    on = same_id(scored, details.ids, labels.id_types, "labels")
     select, matched = labels.select, "labels.class is not null"
     if sum(labels.counts.values()) == details.n_rows and labels.id_hashes == _id_hashes(
         session, scores, details
@@ -129,11 +127,11 @@ def _joined(project: Project, published: Published, labels: Labels | None, *, ma
         # Every score has exactly one label, so the commonest class need not be joined at all.
         absent = str(max(labels.counts, key=labels.counts.__getitem__))
         select, matched = f"{select} and class != {absent}", "true"
-    elif repeated_ids(session, select, _aliases(details), sum(labels.counts.values())):
+    elif repeated_ids(session, select, id_aliases(details.ids), sum(labels.counts.values())):
         select = _one_label_each(session, select, published)
     return (
         f"select scores.*, coalesce(labels.class, {absent}) as label, {matched} as matched"
-        f" from {scores} as scores left join ({select}) as labels on {same_id}"
+        f" from {scores} as scores left join ({select}) as labels on {on}"
     )
 
 
@@ -143,23 +141,9 @@ def _id_hashes(session: Session, scores: str, details: Details) -> int:
     )
 
 
-def _same_id(scores: Rows, details: Details, labels: Labels) -> str:
-    conditions = []
-    for name, alias, theirs in zip(details.ids, _aliases(details), labels.id_types, strict=True):
-        types = {scores.require(name)[1], "VARCHAR" if theirs.startswith("ENUM") else theirs}
-        if "VARCHAR" in types and not types <= {"VARCHAR", "UUID"}:
-            raise DataError(
-                f"The id {name} is {scores.require(name)[1]} in the scores and {theirs} in the "
-                "labels, and 7 would match both '007' and '7'. Cast it in the labels query."
-            )
-        cast = "::varchar" if types == {"VARCHAR", "UUID"} else ""
-        conditions.append(f"scores.{quote(name)}{cast} = labels.{alias}{cast}")
-    return " and ".join(conditions)
-
-
 def _one_label_each(session: Session, select: str, published: Published) -> str:
     """Drop labels that are merely repeated, and refuse those that disagree."""
-    ids = ", ".join(_aliases(published.details))
+    ids = ", ".join(id_aliases(published.details.ids))
     differing = session.rows(
         f"select {ids} from ({select}) group by all having min(class) < max(class) "
         "order by all limit 5"

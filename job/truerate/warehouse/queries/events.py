@@ -7,7 +7,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date, timedelta
 
+from truerate.errors import DataError
 from truerate.warehouse.queries.query import Query
+from truerate.warehouse.queries.rows import Rows
 from truerate.warehouse.session import Session
 from truerate.warehouse.sql import literal, quote
 
@@ -33,6 +35,27 @@ class Feed:
 
 def id_aliases(ids: Sequence[str]) -> list[str]:
     return [f"id_{index}" for index in range(len(ids))]
+
+
+def same_id(
+    scores: Rows, ids: Sequence[str], id_types: Sequence[str], setting: str = "events"
+) -> str:
+    """Return the condition that joins `scores` to `labels`, whose ids are `id_0` and so on.
+
+    `setting` names the query that those come from, for messages.
+    """
+    conditions = []
+    for wanted, alias, theirs in zip(ids, id_aliases(ids), id_types, strict=True):
+        name, ours = scores.require(wanted)
+        types = {"VARCHAR" if type_.startswith("ENUM") else type_ for type_ in (ours, theirs)}
+        if "VARCHAR" in types and not types <= {"VARCHAR", "UUID"}:
+            raise DataError(
+                f"The id {name} is {ours} in the scores and {theirs} in the {setting}, and 7 "
+                f"would match both '007' and '7'. Cast it in the {setting} query."
+            )
+        cast = "::varchar" if types == {"VARCHAR", "UUID"} else ""
+        conditions.append(f"scores.{quote(name)}{cast} = labels.{alias}{cast}")
+    return " and ".join(conditions)
 
 
 def open_events(session: Session, ids: Sequence[str], day: date, as_of: date) -> Feed:
