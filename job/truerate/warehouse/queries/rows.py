@@ -7,10 +7,12 @@ from functools import cached_property
 import pyarrow as pa
 
 from truerate.columns.names import ColumnNames
+from truerate.columns.values import MISSING
 from truerate.errors import DataError, listing
 from truerate.warehouse.session import Session
 from truerate.warehouse.sql import (
     literal,
+    literals,
     own_parquet,
     quote,
 )
@@ -82,12 +84,38 @@ class Rows:
         if found.startswith(("DATE", "TIMESTAMP")):
             return f"{quote(name)}::{type_}"
         text = f"{quote(name)}::varchar"
-        problem = (
-            f"The column {name} has the value {{}}, which is not clearly one date. "
-            "Write dates as 2024-12-31, or convert them with strptime in a query."
-        )
         return rf"""case
             when regexp_matches({text}, '^\d{{8}}$') then strptime({text}, '%Y%m%d')::{type_}
             when regexp_matches({text}, '^\d{{4}}[-/]') then {text}::{type_}
-            when {text} is not null then error(replace({literal(problem)}, '{{}}', {text}))
+            when {text} is not null then {_refusal(name)}
         end"""
+
+    def as_local_date(self, wanted: str) -> str:
+        """Return SQL for a column's date in `timezone`. A time with no zone is taken as it is."""
+        name, found = self.require(wanted)
+        zone = literal(self.session.settings.timezone)
+        if found == "TIMESTAMP WITH TIME ZONE":
+            return f"timezone({zone}, {quote(name)})::date"
+        if found.startswith(("DATE", "TIMESTAMP")):
+            return self.as_time(wanted)
+        text = f"trim({quote(name)}::varchar)"
+        # DuckDB reads an offset only straight after the seconds.
+        with_seconds = rf"regexp_replace({text}, '([ T]\d\d?:\d\d)([^:\d])', '\1:00\2')"
+        moment = rf"try_cast(regexp_replace({with_seconds}, ' +([-+]\d)', '\1') as timestamptz)"
+        day = rf"""case
+            when regexp_matches({text}, '^\d{{8}}$') then try_strptime({text}, '%Y%m%d')::date
+            when not regexp_matches({text}, '^\d{{4}}[-/]') then null
+            when regexp_matches({text}, ':[\d.]+ *[-+A-Za-z]') then timezone({zone}, {moment})::date
+            else try_cast({text} as date)
+        end"""
+        is_given = f"{text} not in ({literals(MISSING)})"
+        return f"coalesce({day}, case when {is_given} then {_refusal(name)} end)"
+
+
+def _refusal(name: str) -> str:
+    """Return SQL that fails, naming the column's value."""
+    problem = (
+        f"The column {name} has the value {{}}, which is not clearly one date. "
+        "Write dates as 2024-12-31, or convert them with strptime in a query."
+    )
+    return f"error(replace({literal(problem)}, '{{}}', {quote(name)}::varchar))"
