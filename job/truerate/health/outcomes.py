@@ -51,14 +51,25 @@ class Outcomes:
         after = min(max(labelled, default=date.min), given_up)
         due = self.last_mature - timedelta(GRACE_DAYS)
         if days := sorted(day for day in self.mature - labelled if after < day < due):
-            whose = "monitored ids" if self.settings.monitored else "ids"
             yield Finding(
                 Kind.LABELS,
                 f"Outcomes are overdue for {some_dates(days)}, so the model is not being checked. "
-                f"See that labels has rows for {self.settings.min_coverage:.0%} of each date's "
-                f"{whose}, and that `truerate run` or `monitor` runs. If they always come this "
-                "late, raise horizon_days.",
+                + self._remedy(),
             )
+
+    def _remedy(self) -> str:
+        whose = "monitored ids" if self.settings.monitored else "ids"
+        if self.settings.events:
+            return (
+                "See that events still arrive, that they cover each date's whole horizon and name "
+                f"its {whose}, and that `truerate run` or `monitor` runs. If they always come this "
+                "late, raise event_lag_days."
+            )
+        return (
+            f"See that labels has rows for {self.settings.min_coverage:.0%} of each date's "
+            f"{whose}, and that `truerate run` or `monitor` runs. If they always come this "
+            "late, raise horizon_days."
+        )
 
     def first_calibrator(self, model_id: str) -> Iterator[tuple[Finding, bool]]:
         """Yield, by class, how far the calibrator from before any recalibration is off.
@@ -87,7 +98,7 @@ class Outcomes:
 
 def read_outcomes(project: Project, last_scored: date, as_of: date) -> Outcomes:
     settings, output = project.settings, project.output
-    last_mature = as_of - timedelta(settings.horizon_days or 0)
+    last_mature = as_of - timedelta(settings.days_to_mature)
     last = min(last_mature, last_scored)
     still_open = {row["score_date"] for row in output.rows("open_dates", None, last)}
 

@@ -13,6 +13,7 @@ from truerate.monitoring.labels import Published
 from truerate.project import Project
 from truerate.settings import Settings
 from truerate.warehouse.output.tables import SCHEMAS
+from truerate.warehouse.queries.event_days import MANY_EXPECTED
 from truerate.warehouse.session import Session
 from truerate.warehouse.sql import packaged, quote
 
@@ -20,7 +21,6 @@ from truerate.warehouse.sql import packaged, quote
 # fine to matter. Above it they are coarse, which bounds the memory.
 EXACT_UP_TO = 100_000
 EXACT_STEPS, COARSE_STEPS = 1e12, 128  # in one unit of log-odds
-MANY_EXPECTED = 20  # outcomes; the chance of seeing none is e^-20, so that is a dead feed
 
 NEED_LABELS = ("actual_rate", "gap", "gap_low", "gap_high", "brier", "log_loss", "ece", "auc", "ks")
 
@@ -150,11 +150,16 @@ def _stacked(table: str, pieces: list[pa.Table]) -> pa.Table:
 
 def _feed_is_dead(overall: pa.Table, details: Details, settings: Settings) -> bool:
     """Tell whether the labels named no row, where the model expected them to name many."""
-    if settings.unlabelled is None or overall["n_matched"][0].as_py():
+    if overall["n_matched"][0].as_py():
+        return False
+    if settings.events:
+        absent = 0  # the negative class
+    elif settings.unlabelled is not None:
+        absent = details.classes.require(settings.unlabelled, setting="unlabelled")
+    else:
         return False
     means = overall["predicted_mean"].to_pylist()
     by_class = [1 - means[0], *means] if details.classes.is_binary else means
-    absent = details.classes.require(settings.unlabelled, setting="unlabelled")
     return bool((1 - by_class[absent]) * overall["n_compared"][0].as_py() >= MANY_EXPECTED)
 
 

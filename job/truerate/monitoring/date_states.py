@@ -8,7 +8,7 @@ name, takes it back to UNMEASURED. Every date but a settled one has a marker in 
 """
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date
 from enum import Enum, auto
 from typing import Self
@@ -17,6 +17,7 @@ from truerate.settings import Settings
 from truerate.warehouse.session import Row
 
 WAIT_FOR_LABELS = 90  # days after maturing, for a date that stays unlabelled
+WAIT_FOR_EVENTS = 35  # likewise, for a feed to show that it outlived the window: over a month
 NO_LABELS = "none"  # the digest of an empty set of labels
 
 
@@ -56,18 +57,22 @@ class Calendar:
 
     settings: Settings
     as_of: date
+    # Measuring adds the dates whose feed of events has been quiet since before their window's end.
+    awaiting_events: set[date] = field(default_factory=set, compare=False)
 
     def is_mature(self, day: date) -> bool:
-        return bool(self.settings.labels) and self._days_past_horizon(day) >= 0
+        return self.settings.has_outcomes and self._days_mature(day) >= 0
 
     def is_settled(self, day: date, *, is_labelled: bool) -> bool:
         wait = self.settings.restatement_days
         if not is_labelled:
             wait = max(wait, WAIT_FOR_LABELS)
-        return self._days_past_horizon(day) >= wait
+        if day in self.awaiting_events:
+            wait = max(wait, WAIT_FOR_EVENTS)
+        return self._days_mature(day) >= wait
 
-    def _days_past_horizon(self, day: date) -> int:
-        return (self.as_of - day).days - (self.settings.horizon_days or 0)
+    def _days_mature(self, day: date) -> int:
+        return (self.as_of - day).days - self.settings.days_to_mature
 
 
 @dataclass(frozen=True)

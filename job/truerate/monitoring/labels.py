@@ -7,6 +7,7 @@ from hashlib import sha256
 from truerate.bundle.details import Details
 from truerate.columns.classes import MAX_CLASSES
 from truerate.errors import DataError, NoRows, listing
+from truerate.monitoring.event_labels import EventLabels, read_event_labels
 from truerate.project import Project
 from truerate.warehouse.ids import repeated_ids
 from truerate.warehouse.output.output import Output
@@ -50,8 +51,10 @@ class Labels:
     digest: str
 
 
-def read_labels(session: Session, published: Published, as_of: date) -> Labels | None:
+def read_labels(session: Session, published: Published, as_of: date) -> Labels | EventLabels | None:
     """Return the labels, or None if there are none."""
+    if session.settings.events:
+        return read_event_labels(session, published.day, published.details, as_of)
     query, details = Query.of(session.settings, "labels"), published.details
     try:
         rows = query.open_date(session, published.day, as_of)
@@ -95,7 +98,11 @@ def read_labels(session: Session, published: Published, as_of: date) -> Labels |
 
 
 def join_labels(
-    project: Project, published: Published, labels: Labels | None, *, mature: bool = True
+    project: Project,
+    published: Published,
+    labels: Labels | EventLabels | None,
+    *,
+    mature: bool = True,
 ) -> str:
     """Return a query of the scores, each once, with `label` as a class's position and `matched`.
 
@@ -110,9 +117,13 @@ def join_labels(
     """
 
 
-def _joined(project: Project, published: Published, labels: Labels | None, *, mature: bool) -> str:
+def _joined(
+    project: Project, published: Published, labels: Labels | EventLabels | None, *, mature: bool
+) -> str:
     session, settings, details = project.session, project.settings, published.details
     scores = f"({project.output.read('scores', published.day, published.day)})"
+    if isinstance(labels, EventLabels):
+        return labels.joined(session, scores, details)
     absent = _NO_LABEL
     if mature and settings.unlabelled is not None:
         absent = str(details.classes.require(settings.unlabelled, setting="unlabelled"))

@@ -17,6 +17,7 @@ from truerate.bundle.details import Details
 from truerate.errors import InputError
 from truerate.monitoring.comparison import Comparison, compare
 from truerate.monitoring.date_states import NO_LABELS, Calendar, DateState, Marker
+from truerate.monitoring.event_labels import EventLabels, require_two_classes
 from truerate.monitoring.figures import Figures, Summary
 from truerate.monitoring.labels import Published, join_labels, read_labels
 from truerate.progress import track
@@ -72,6 +73,13 @@ class Visits:
     problems: list[str] = field(default_factory=list)
 
 
+@dataclass(frozen=True)
+class _Change:
+    marker: Marker
+    comparison: Comparison
+    may_have_lost_events: bool  # the feed does not reach from one end of the window to the other
+
+
 def measure_dates(
     project: Project,
     markers: Mapping[date, Marker],
@@ -87,18 +95,23 @@ def measure_dates(
         if not (published := Published.find(project.output, day)):
             visits.unpublished.append(day)
             return
+        if project.settings.events:
+            require_two_classes(published.details)  # said on the first night, not a horizon later
         mature = calendar.is_mature(day)
         attempt = partial(_compare_if_changed, project, published, marker, calendar)
         if not (changed := session.retrying(attempt, f"monitor {day}")):
             visits.kept[day] = published.run_id
             return
-        measurement = _set_aside(session, *changed)
+        measurement = _set_aside(session, changed.marker, changed.comparison)
         before, now = stored.get(day), measurement.summary
-        if mature and before and not replace and _lost_most_labels(before, now):
+        if mature and before and not replace and _lost_labels(before, now, changed):
             visits.kept[day] = published.run_id
+            what, source = (
+                ("rows with events", "events") if project.settings.events else ("labels",) * 2
+            )
             visits.problems.append(
-                f"{day} had {before.n_matched:,} labels and now has {now.n_matched:,}, so its "
-                "earlier figures stay. Mend the labels or, if they are right, run: "
+                f"{day} had {before.n_matched:,} {what} and now has {now.n_matched:,}, so its "
+                f"earlier figures stay. Mend the {source} or, if they are right, run: "
                 f"truerate monitor --date {day} --replace"
             )
             return
@@ -117,17 +130,21 @@ def measure_dates(
 
 def _compare_if_changed(
     project: Project, published: Published, before: Marker, calendar: Calendar
-) -> tuple[Marker, Comparison] | None:
+) -> _Change | None:
     """Compare a date, unless its scores and labels are those that were measured `before`."""
     if mature := calendar.is_mature(published.day):
         labels = read_labels(project.session, published, calendar.as_of)
         now = Marker(DateState.MEASURED, published.run_id, labels.digest if labels else NO_LABELS)
     else:
         labels, now = None, Marker(DateState.PENDING, published.run_id)
+    events = labels if isinstance(labels, EventLabels) else None
+    if events and not events.is_confirmed:
+        calendar.awaiting_events.add(published.day)
     if now == before:
         return None
     joined = join_labels(project, published, labels, mature=mature)
-    return now, compare(project, published, joined, mature=mature)
+    comparison = compare(project, published, joined, mature=mature)
+    return _Change(now, comparison, bool(events and events.may_have_lost_events))
 
 
 def _set_aside(session: Session, marker: Marker, comparison: Comparison) -> Measurement:
@@ -144,5 +161,11 @@ def _set_aside(session: Session, marker: Marker, comparison: Comparison) -> Meas
         )
 
 
-def _lost_most_labels(before: Summary, now: Summary) -> bool:
+def _lost_labels(before: Summary, now: Summary, change: _Change) -> bool:
+    """Tell whether most labels are gone, or any events that the table may simply have dropped.
+
+    A table that keeps only recent days would otherwise lower a rate a little every night.
+    """
+    if change.may_have_lost_events and before.is_labelled and before.n_scored == now.n_scored:
+        return now.n_matched < before.n_matched
     return now.n_matched / now.n_scored < before.n_matched / before.n_scored / 2

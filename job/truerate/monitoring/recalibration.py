@@ -109,7 +109,7 @@ def _as_it_was(store: Store, bundle: Bundle, day: date) -> Calibrator:
 
 
 def _labelled_days(project: Project, bundle: Bundle, as_of: date, count: int) -> list[_Day]:
-    last = as_of - timedelta(project.settings.horizon_days or 0)
+    last = as_of - timedelta(project.settings.days_to_mature)
     days = last_judged_dates(project, bundle.manifest.model.id, last=last, count=count)
     found = (
         project.session.retrying(
@@ -131,6 +131,8 @@ def _outcomes(project: Project, published: Published, as_of: date) -> _Day | Non
         f" from ({join_labels(project, published, labels)}) where label is not null"
         f" and hash({quote(*details.ids)}) % {one_in} = 0 order by all"
     )
+    if not table.num_rows:  # the feed of events no longer covers this date
+        return None
     label, *margins = (column.to_numpy() for column in table.columns)
     return _Day(published.day, np.stack(margins), label)
 
