@@ -1,4 +1,7 @@
-"""Train, calibrate and evaluate. `data` is a query file, a data file or a table, with `label`."""
+"""Train, calibrate and evaluate.
+
+`data` is a query file, a data file or a table. It has `label`, or else takes one from `events`.
+"""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -18,6 +21,7 @@ from truerate.training import train as training
 from truerate.training.calibrating import calibrated
 from truerate.training.evaluation import Evaluation
 from truerate.training.labelled import Labelled, read_labelled
+from truerate.training.outcomes import labelled_by_events, timed_by_events, timing_of
 
 
 @dataclass(frozen=True)
@@ -30,7 +34,7 @@ class Made:
     rule: str
     fallback_reason: str | None  # why the engine cannot score it, if it cannot
     evaluation: Evaluation | None = None
-    notes: tuple[str, ...] = ()  # how `import` read the model
+    notes: tuple[str, ...] = ()  # how the model and the rows were read
 
 
 def calibrate(
@@ -44,8 +48,10 @@ def calibrate(
     """Refit a version's calibrator and decision rule, as a new version."""
     settings = settings_of(config)
     parent = Store(settings).load(model)
-    bundle = calibrated_on(parent, settings, data, method)
-    return save(bundle.changed(made_by="calibrate", parent=parent.version), settings, promote)
+    notes: list[str] = []
+    bundle = calibrated_on(parent, settings, data, method, notes)
+    made = save(bundle.changed(made_by="calibrate", parent=parent.version), settings, promote)
+    return replace(made, notes=tuple(notes))
 
 
 def train(
@@ -53,7 +59,7 @@ def train(
 ) -> Made:
     """Make a bundle from `data`, or the `training` setting. `options` are those of [train]."""
     settings = settings_of(config).changed(train=options)
-    prepared = training.prepare(_read(settings, data, in_order=True), settings)
+    prepared = training.prepare(_read(settings, data, in_order=True, timed=True), settings)
     bundle, evaluation = training.train(prepared, settings)
     made = save(bundle, settings, promote)
     return replace(made, evaluation=replace(evaluation, model_version=made.version))
@@ -75,7 +81,8 @@ def evaluate(
     """Measure a version before and after calibration, and say what is wrong and why."""
     settings = settings_of(config)
     bundle = Store(settings).load(model)
-    evaluation = evaluating.evaluate(bundle, *_read(settings, data).known(bundle.classes, settings))
+    rows, labels = _read(settings, data).known(bundle.classes, settings)
+    evaluation = replace(evaluating.evaluate(bundle, rows, labels), notes=list(rows.notes))
     if html:
         from truerate.report.pages import evaluation_page, save_page
 
@@ -83,20 +90,30 @@ def evaluate(
     return evaluation
 
 
-def _read(settings: Settings, data: Any, *, in_order: bool = False) -> Labelled:
+def _read(
+    settings: Settings, data: Any, *, in_order: bool = False, timed: bool = False
+) -> Labelled:
+    """`timed` asks when events came, even of rows that have their own label."""
     rows = None if data is None else as_rows(data, settings)
     with open_project(settings) as project:
-        return project.session.retrying(
+        labelled = project.session.retrying(
             lambda: read_labelled(project.session, rows, in_order=in_order),
             "read the labelled rows",
         )
+        if labelled.is_from_events:
+            return labelled_by_events(project.session, labelled)
+        return timed_by_events(project.session, labelled) if timed else labelled
 
 
-def calibrated_on(bundle: Bundle, settings: Settings, data: Any, method: Method | None) -> Bundle:
+def calibrated_on(
+    bundle: Bundle, settings: Settings, data: Any, method: Method | None, notes: list[str]
+) -> Bundle:
     if method == "none" and not bundle.manifest.model.is_classifier:
         raise not_a_classifier("is not a classifier's")
-    rows, labels = _read(settings, data).known(bundle.classes, settings)
-    return calibrated(bundle, rows, labels, method, settings.decision)
+    rows, labels = _read(settings, data, timed=True).known(bundle.classes, settings)
+    notes += rows.notes
+    timing = timing_of(rows, settings) or bundle.manifest.timing
+    return calibrated(bundle, rows, labels, method, settings.decision).changed(timing=timing)
 
 
 def not_a_classifier(objective: str) -> ModelError:

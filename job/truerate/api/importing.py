@@ -31,6 +31,7 @@ from truerate.secrets import read_text
 from truerate.settings import Level, Method, Settings
 from truerate.training.calibrating import decision_rule
 from truerate.training.labelled import read_rows
+from truerate.training.outcomes import can_match_events
 
 Levels = Mapping[str, Sequence[Level] | None]
 
@@ -97,11 +98,12 @@ def import_model(
             f"It reproduces {expect} on {len(rows):,} rows, to within "
             f"{comparison.differences.max():.1g}."
         )
-        if not is_among("label", rows.column_names):
+        names = rows.column_names
+        if not is_among("label", names) and not can_match_events(names, settings):
             data = None
     if saved.format == "lightgbm":
         warn_of_offset(saved.content.decode())
-    bundle = _finished(imported, saved, settings, data, method)
+    bundle = _finished(imported, saved, settings, data, method, notes)
     if not options.has_rule and isinstance(rule := bundle.manifest.decision, Threshold):
         notes.append(
             f"The model's own threshold is the rule: {bundle.classes[1]} is assigned from a "
@@ -128,7 +130,12 @@ def _unchecked_bundle(saved: Saved, options: ImportOptions, *, keeps_calibrator:
 
 
 def _finished(
-    imported: Bundle, saved: Saved, settings: Settings, data: Any, method: Method | None
+    imported: Bundle,
+    saved: Saved,
+    settings: Settings,
+    data: Any,
+    method: Method | None,
+    notes: list[str],
 ) -> Bundle:
     """Give an imported bundle the calibrator and the decision rule that were asked for."""
     manifest = imported.manifest
@@ -137,7 +144,7 @@ def _finished(
     if not manifest.model.is_classifier and (data is None or not method):
         raise not_a_classifier(f"is {saved.trees and saved.trees.objective}")
     if data is not None:
-        bundle = calibrated_on(imported, settings, data, method)
+        bundle = calibrated_on(imported, settings, data, method, notes)
     elif method not in (None, "none"):
         raise SettingsError(
             "A calibrator is fitted on labelled rows that the model was not trained on. Give them "

@@ -14,7 +14,7 @@ from truerate.arrays import Codes, Floats
 from truerate.columns.categories import as_level
 from truerate.columns.classes import Classes
 from truerate.columns.features import MAX_FEATURES, Feature
-from truerate.columns.names import ColumnNames
+from truerate.columns.names import ColumnNames, folded
 from truerate.columns.values import MISSING, as_arrow, is_number, is_text
 from truerate.errors import DataError, SettingsError, listing
 from truerate.settings import Settings
@@ -52,6 +52,11 @@ class Dataset:
 
 def find_classes(rows: Labelled, settings: Settings) -> Classes:
     """Return the classes in order. Of two, the positive one is last."""
+    if rows.is_from_events:
+        positive, zero_one = settings.positive, Classes((0, 1))
+        if positive is None or zero_one.find(positive) is not None:
+            return zero_one.with_positive_last(positive)
+        return Classes((f"not {positive}", str(positive)))
     distinct = {
         as_level(label) for label in rows.labels.drop_null().unique().to_pylist() if label == label
     }
@@ -84,6 +89,8 @@ def choose_features(table: pa.Table, settings: Settings, notes: list[str]) -> li
     not_features = columns_named(
         table, [*settings.id, *options.entity, options.time_column or "", "score_date"]
     )
+    if settings.events:  # one table may hold both, and this column gives the label away
+        not_features += [name for name in table.column_names if folded(name) == "event_date"]
     not_features += columns_named(table, options.exclude, required_by="exclude")
     if len(set(table.column_names)) < table.num_columns:
         raise DataError("The training rows have two columns of one name. Select each once.")

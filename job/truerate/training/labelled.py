@@ -1,14 +1,14 @@
 """Rows with known outcomes, held in memory, to train, calibrate or evaluate on."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from truerate.arrays import Codes
+from truerate.arrays import Codes, Ints
 from truerate.bundle.manifest import Span
 from truerate.columns.classes import Classes
 from truerate.columns.values import as_arrow
@@ -30,10 +30,20 @@ class Labelled:
     table: pa.Table  # every column but the label
     labels: pa.Array
     times: Times | None
+    is_from_events: bool = False  # the rows had no label, and `labels` is whether an event came
+    waits: Ints | None = None  # the days to each row's first event: see `outcomes`
+    first_events: Times | None = None  # its date, where the wait is positive
+    notes: tuple[str, ...] = ()
 
     def take(self, rows: NDArray[Any]) -> Self:
-        times = None if self.times is None else self.times[rows]
-        return type(self)(self.name, self.table.take(rows), self.labels.take(rows), times)
+        return replace(
+            self,
+            table=self.table.take(rows),
+            labels=self.labels.take(rows),
+            times=None if self.times is None else self.times[rows],
+            waits=None if self.waits is None else self.waits[rows],
+            first_events=None if self.first_events is None else self.first_events[rows],
+        )
 
     @property
     def days(self) -> Times | None:
@@ -45,6 +55,14 @@ class Labelled:
 
     def known(self, classes: Classes, settings: Settings) -> tuple[Self, Codes]:
         """Return the rows that have a class, and each one's position among the classes."""
+        if self.is_from_events:
+            if not classes.is_binary:
+                raise DataError(
+                    f"Events tell two classes apart, and the model has {len(classes)}. "
+                    "Give the rows a column named label."
+                )
+            # The positive class is the last of the two, whatever its name.
+            return self, self.labels.cast(pa.int64()).to_numpy()
         absent = -1
         if settings.unlabelled is not None:
             absent = classes.require(settings.unlabelled, setting="unlabelled")
@@ -82,17 +100,18 @@ def read_labelled(
     """Read a query file, a data file or an Arrow table. None is the `training` setting.
 
     `in_order` sorts the rows, so that the order in which DuckDB returns them cannot matter.
+    With `events` the rows may lack a label, which `outcomes.labelled_by_events` then gives them.
     """
     settings = session.settings
     rows = _open(session, data)
-    label, _ = rows.require("label")
+    is_from_events = bool(settings.events) and not rows.find("label")
+    label = None if is_from_events else rows.require("label")[0]
+    columns = f"* exclude ({quote(label)}), {quote(label)}" if label else "*, null"
     wanted = settings.train.time_column
     dated = next(filter(None, map(rows.find, filter(None, (wanted, "score_date")))), None)
     time = rows.as_time(dated[0], "timestamp") if dated else "null"
     order = "order by all" if in_order else ""
-    table = rows.session.table(
-        f"select * exclude ({quote(label)}), {quote(label)}, {time} from ({rows.select}) {order}"
-    )
+    table = rows.session.table(f"select {columns}, {time} from ({rows.select}) {order}")
     if not table.num_rows:
         raise DataError(f"{rows.name} has no rows. Check the path or the query.")
     n = table.num_columns - 2
@@ -102,4 +121,6 @@ def read_labelled(
     if pa.types.is_dictionary(labels.type):
         labels = labels.dictionary_decode()
     features = table.select(range(n)).rename_columns([name for name in rows.names if name != label])
-    return Labelled(rows.name, features, labels, times.to_numpy() if dated else None)
+    return Labelled(
+        rows.name, features, labels, times.to_numpy() if dated else None, is_from_events
+    )

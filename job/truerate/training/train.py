@@ -22,6 +22,7 @@ from truerate.training.calibrating import calibrated, require_enough
 from truerate.training.dataset import Dataset, choose_features, columns_named, find_classes, prune
 from truerate.training.evaluation import Evaluation, evaluate
 from truerate.training.labelled import Labelled
+from truerate.training.outcomes import timing_of
 from truerate.training.tuning import Search, choose_parameters
 
 
@@ -41,6 +42,7 @@ class Prepared:
 def prepare(rows: Labelled, settings: Settings) -> Prepared:
     options, classes = settings.train, find_classes(rows, settings)
     rows, labels = rows.known(classes, settings)
+    notes = list(rows.notes)
     columns_named(rows.table, list(filter(None, [options.time_column])), required_by="time_column")
     if options.time_column and rows.times is not None:
         split = splits.by_time(rows.times)
@@ -54,7 +56,6 @@ def prepare(rows: Labelled, settings: Settings) -> Prepared:
         )
     if options.method != "none":
         require_enough(labels[split.calibration], classes)
-    notes: list[str] = []
     features = choose_features(rows.table.take(split.train), settings, notes)
     data = Dataset.of(rows.table, features, labels, len(classes))
     if options.prune:
@@ -109,4 +110,5 @@ def train(prepared: Prepared, settings: Settings) -> tuple[Bundle, Evaluation]:
     bundle = fit_booster(prepared, settings, settings.train.library)
     bundle = calibrated(bundle, *prepared.part("calibration"), settings.train.method, decision)
     evaluation = evaluate(bundle, *prepared.part("test"), training=prepared.part("train"))
+    bundle = bundle.changed(timing=timing_of(prepared.rows, settings))
     return bundle, replace(evaluation, notes=prepared.notes)
