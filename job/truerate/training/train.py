@@ -45,7 +45,12 @@ def prepare(rows: Labelled, settings: Settings) -> Prepared:
     notes = list(rows.notes)
     columns_named(rows.table, list(filter(None, [options.time_column])), required_by="time_column")
     if options.time_column and rows.times is not None:
-        split = splits.by_time(rows.times)
+        split = splits.by_time(rows.times, settings.horizon_days or 0)
+        if n_between := len(labels) - split.n_rows:
+            notes.append(
+                f"{n_between:,} rows are left out, because their outcomes overlap a later part of "
+                f"the split (horizon_days is {settings.horizon_days})."
+            )
     else:
         entity = columns_named(rows.table, options.entity, required_by="entity")
         ids = columns_named(
