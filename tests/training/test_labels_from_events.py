@@ -195,3 +195,14 @@ def test_events_cannot_label_three_classes(empty):
     rows, events = history()
     with pytest.raises(DataError, match="two classes"):
         with_events(empty, events).adopt(classifier(3), data=rows)
+
+
+def test_rows_that_check_an_import_also_calibrate_it_if_events_can_label_them(empty):
+    rows, events = history()
+    rows = rows.assign(original=classifier().predict_proba(rows[FEATURES])[:, 1])
+    with_events(empty, events)
+
+    dated = empty.adopt(data=rows, expect="original")
+    undated = empty.adopt(data=rows.drop(columns="score_date"), expect="original", method="none")
+
+    assert (dated.method, undated.method) == ("beta", "none")
