@@ -31,15 +31,28 @@ Positive = Annotated[
     str | None, option("Of two classes, the one that `probability` is about.", metavar="CLASS")
 ]
 RequiredData = Annotated[
-    str, option("A query or data file with the features and `label`.", metavar="FILE")
+    str,
+    option(
+        "A query or data file with the features, and `label` unless events give it.", metavar="FILE"
+    ),
 ]
 
 
 @command(printing.demo)
-def demo(folder: Annotated[Path, typer.Argument()] = Path("truerate-demo")) -> object:
-    """Run the flights example from training to report."""
+def demo(
+    folder: Annotated[
+        Path | None, typer.Argument(help="By default truerate-demo, or truerate-demo-churn.")
+    ] = None,
+    example: Annotated[
+        Literal["flights", "churn"], option("Real flights, or simulated churn over 60 days.")
+    ] = "flights",
+) -> object:
+    """Run an example from training to report.
+
+    Example: truerate demo --example churn
+    """
     logging.getLogger("truerate").setLevel(logging.ERROR)  # 245 nights would say too much
-    return truerate.demo(folder)
+    return truerate.demo(folder, example=example)
 
 
 @command(printing.files)

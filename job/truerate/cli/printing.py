@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
     from truerate.api.bundles import Made
     from truerate.api.nights import MonitorResult, RunResult
-    from truerate.api.starters import Demo
+    from truerate.api.starters import ChurnDemo, Demo
     from truerate.explaining.importance import Importance
     from truerate.explaining.scored_rows import RowExplanation
     from truerate.health.findings import Health
@@ -124,7 +124,30 @@ def explanation(result: list[Importance] | RowExplanation) -> None:
     records(result.contributions[:20])
 
 
-def demo(result: Demo) -> None:
+def demo(result: Demo | ChurnDemo) -> None:
+    from truerate.api.starters import ChurnDemo
+
+    _churn_demo(result) if isinstance(result, ChurnDemo) else _flights_demo(result)
+
+
+def _churn_demo(result: ChurnDemo) -> None:
+    say(
+        "These subscribers are simulated. A model learnt from their cancellations who will leave "
+        "within 60 days. Then it scored them every Monday.\n",
+        f"{result.shift_began}  A simulated price rise makes customers cancel more often.",
+    )
+    for name, day, message in (
+        ("early warning", result.first_warned, result.warning),
+        ("rate alert", result.first_alerted, result.alert),
+    ):
+        if day:
+            say(f"{day}  The {name}, after {(day - result.shift_began).days} days: {message}")
+        else:
+            say(f"No {name} came.")
+    say(f"\nOpen {result.report}")
+
+
+def _flights_demo(result: Demo) -> None:
     first = result.by_month[0]
     say(
         "A class-weighted model was trained on January to March, and calibrated on April.",
