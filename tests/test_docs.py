@@ -17,7 +17,8 @@ from truerate.warehouse.output.tables import OWNER, SCHEMAS
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-BOOKKEEPING = {"open_dates", "run_details", "notifications", "notices", "latest_attempts", OWNER}
+BOOKKEEPING = {"open_dates", "run_details", "notifications", "notices", "latest_attempts"}
+BOOKKEEPING |= {"outlooks", OWNER}
 
 
 def blocks(page):

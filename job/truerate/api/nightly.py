@@ -19,6 +19,7 @@ from truerate.warehouse.output.ownership import OtherProject, claim, require_own
 from truerate.warehouse.output.tables import TABLES
 
 _MONITORING_TABLES = {"monitoring", "reliability", "deciles", "alerts", "ranking_alerts"}
+_EVENT_TABLES = {"estimates", "run_off", "outlooks"}
 _WEBHOOK_TABLES = {"notifications", "notices"}
 
 
@@ -106,6 +107,8 @@ def nightly(
 
 def _tables_used(settings: Settings, command: Command) -> list[str]:
     unused = set() if settings.webhook else set(_WEBHOOK_TABLES)
+    if not settings.events:
+        unused |= _EVENT_TABLES
     if command == "score" and not has_listeners(settings):
         unused |= _MONITORING_TABLES
     return [table for table in TABLES if table not in unused]

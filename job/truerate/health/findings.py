@@ -17,6 +17,7 @@ class Kind(StrEnum):
     LABELS = "labels"
     RATE = "rate"
     RANKING = "ranking"
+    EARLY = "early"
     DRIFT = "drift"
     SEGMENT = "segment"
 

@@ -19,6 +19,7 @@ from truerate.health.findings import (
     some_dates,
 )
 from truerate.health.outcomes import Outcomes, read_outcomes
+from truerate.monitoring.early.outlook import Outlook
 from truerate.monitoring.labels import Published
 from truerate.project import Project
 from truerate.warehouse.output.output import Output
@@ -59,10 +60,12 @@ def check_health(project: Project, as_of: date) -> Health:
     draft.findings += _missed_dates(project, last, as_of)
     draft.findings += _open_alerts(project, details.model_id, as_of)
     draft.findings += [Finding(Kind.DRIFT, signal, key=signal) for signal in details.signals]
-    if project.settings.labels:
+    if project.settings.has_outcomes:
         _add_outcomes(draft, read_outcomes(project, last.day, as_of), details)
     else:
         draft.unchecked.append("No labels are set, so the scores are not compared with outcomes.")
+    if project.settings.events:
+        _add_outlook(draft, Outlook.latest(project.output, as_of), details.model_id)
     if "score" not in attempts or not attempts["score"].names_version:
         draft.unchecked += _other_current_model(project, details)
     if all(row.psi is None for row in details.drift):
@@ -82,6 +85,19 @@ def _add_outcomes(draft: _Draft, outcomes: Outcomes, details: Details) -> None:
                 draft.findings.append(drift)
             else:
                 draft.notes.append(drift.message)
+
+
+def _add_outlook(draft: _Draft, outlook: Outlook | None, model_id: str) -> None:
+    if outlook and outlook.feed_fault:
+        draft.findings.append(Finding(Kind.LABELS, outlook.feed_fault, key="feed"))
+    if not outlook or outlook.model_id != model_id:
+        draft.notes.append("There are no early estimates until `truerate monitor` has run.")
+        return
+    if outlook.warning:
+        draft.findings.append(
+            Finding(Kind.EARLY, outlook.warning, f"{model_id} {outlook.direction}")
+        )
+    draft.notes += outlook.notes.splitlines()
 
 
 def _last_scored(output: Output, as_of: date) -> Published | None:

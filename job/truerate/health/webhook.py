@@ -30,6 +30,7 @@ _RECOVERIES: dict[str, str] = {
     Kind.STALE: "Scores are no longer missing.",
     Kind.LABELS: "Outcomes are no longer overdue.",
 }
+_IN_DIGEST = (Kind.EARLY, Kind.DRIFT)
 
 
 @dataclass
@@ -52,7 +53,7 @@ def tell_webhook(project: Project, health: Health, *, is_replay: bool) -> None:
     standing = [
         Notice.of(finding)
         for finding in health.findings
-        if finding.kind in (*_RECOVERIES, Kind.DRIFT)
+        if finding.kind in (*_RECOVERIES, *_IN_DIGEST)
     ]
     told_of = [each for each in standing if not (is_replay and each.kind == Kind.STALE)]
     notices = with_new(known, told_of)
@@ -84,7 +85,7 @@ def send_notices(settings: Settings, notices: Sequence[Notice], state: str) -> N
     unsent = sorted(
         (each for each in notices if not each.is_sent), key=lambda n: n.key == RECOVERED
     )
-    warnings = [each for each in unsent if each.kind == Kind.DRIFT]
+    warnings = [each for each in unsent if each.kind in _IN_DIGEST]
     for group in filter(None, [*([each] for each in unsent if each not in warnings), warnings]):
         findings = [{"kind": each.kind, "message": each.message} for each in group]
         _post(settings, [each.message for each in group], state, findings=findings, alerts=[])

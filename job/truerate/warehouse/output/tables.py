@@ -60,6 +60,22 @@ SCHEMAS = {
         ("predicted_mean predicted_variance actual_rate", _NUMBER),
         ("model_id run_id", _TEXT),
     ),
+    "estimates": _schema(
+        ("as_of", _DATE),
+        ("age_days", _COUNT),
+        ("predicted_mean rate_so_far expected_so_far estimate estimate_low estimate_high", _NUMBER),
+        ("n_rows", _COUNT),
+        ("model_version run_id", _TEXT),
+    ),
+    "run_off": _schema(
+        ("age_days n_events", _COUNT),
+        ("rate_so_far expected_so_far", _NUMBER),
+        ("n_rows", _COUNT),
+        ("predicted_mean", _NUMBER),
+        ("as_of", _DATE),
+        ("tag", _COUNT),
+        ("model_id run_id", _TEXT),
+    ),
     "feature_drift": _schema(
         ("model_version feature", _TEXT),
         ("null_share unseen_share psi", _NUMBER),
@@ -78,6 +94,7 @@ SCHEMAS = {
     # The rest are truerate's own bookkeeping.
     "open_dates": _schema(("run_id labels_hash", _TEXT)),  # the dates that `monitor` must visit
     "run_details": _schema(("run_id details", _TEXT)),  # what it needs to know of a night, as JSON
+    "outlooks": _schema(("model_id direction warning feed_fault notes", _TEXT)),  # by night
     "notifications": _schema(("alert_id", _TEXT), ("sent_at", _TIME)),
     "latest_attempts": _schema(("command", _TEXT), ("attempt", _TEXT)),  # at `UNDATED`; as JSON
     "notices": _schema(("key kind message", _TEXT), ("is_sent", _FLAG)),  # at `UNDATED`
