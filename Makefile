@@ -45,12 +45,14 @@ bench: build/venv-bench
 	$(BENCH).nights
 	$(BENCH).pipelines
 
-# DATA is a folder of Parquet files, each with an id and a label.
+# DATA is a folder of Parquet files, each with an id and a label. Its events/ has the real events.
 bench-all: bench
 	$(BENCH).sweep $(DATA)
 	$(BENCH).monitoring
 	$(BENCH).warehouses
 	$(BENCH).alerts
+	$(BENCH).estimates $(wildcard $(DATA)/events)
+	$(BENCH).horizons
 	$(if $(DATA),$(BENCH).training $(DATA))
 
 image-check:
