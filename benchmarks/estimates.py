@@ -111,7 +111,7 @@ def main():
     print_table(["Rows", "Shift", "Horizon", *shown], simulated_errors(rng, arguments.runs))
     print_table(
         ["Rows", "Horizon", "False a year", "Days to see all rows shift", "Only new rows"],
-        simulated_warnings(rng, arguments.runs // 2),
+        simulated_warnings(rng, arguments.runs // 5),
     )
     if arguments.events:
         print_table(["Data", "Horizon", "Age", *shown], real_errors(arguments.events))

@@ -1,5 +1,6 @@
 """What a long horizon adds to a night of 1M rows with `events`. All are whole processes."""
 
+import logging
 import os
 import shutil
 from datetime import date, timedelta
@@ -76,4 +77,5 @@ def rows():
 
 
 if __name__ == "__main__":
+    logging.disable(logging.WARNING)  # every night has the same rows, and would say so
     print_table(("Rows", "`events`", "Horizon 1", "Horizon 365", "Ratio", "Peak"), rows())
