@@ -10,10 +10,12 @@ from truerate.errors import DataError, InputError, ModelError, SettingsError, Tr
 
 if TYPE_CHECKING:
     from truerate.api.bundles import calibrate, compare, evaluate, train
+    from truerate.api.challenging import compare_version
     from truerate.api.frames import Model, load
     from truerate.api.importing import import_model
     from truerate.api.insight import explain, explain_row, query, write_report
     from truerate.api.nights import monitor, recalibrate, run, status
+    from truerate.api.pruning import prune
     from truerate.api.scoring import score
     from truerate.api.starters import demo, init
     from truerate.api.versions import models, promote
@@ -21,10 +23,12 @@ if TYPE_CHECKING:
 
 _HOMES = {
     "api.bundles": ("calibrate", "compare", "evaluate", "train"),
+    "api.challenging": ("compare_version",),
     "api.importing": ("import_model",),
     "api.frames": ("Model", "load"),
     "api.insight": ("explain", "explain_row", "query", "write_report"),
     "api.nights": ("monitor", "recalibrate", "run", "status"),
+    "api.pruning": ("prune",),
     "api.scoring": ("score",),
     "api.starters": ("demo", "init"),
     "api.versions": ("models", "promote"),
@@ -33,9 +37,9 @@ _HOMES = {
 
 __all__ = [
     "DataError", "InputError", "Model", "ModelError", "Settings", "SettingsError", "TruerateError",
-    "calibrate", "compare", "demo", "evaluate", "explain", "explain_row", "import_model", "init",
-    "load", "models", "monitor", "promote", "query", "recalibrate", "run", "score", "status",
-    "train", "write_report",
+    "calibrate", "compare", "compare_version", "demo", "evaluate", "explain", "explain_row",
+    "import_model", "init", "load", "models", "monitor", "promote", "prune", "query", "recalibrate",
+    "run", "score", "status", "train", "write_report",
 ]  # fmt: skip
 
 if not TYPE_CHECKING:

@@ -124,6 +124,7 @@ class Settings(BaseSettings):
     training: Place | None = Field(default=None, repr=False)
     id: Names = ()
     segments: Names = ()
+    keep: Names = ()
     monitored: str | None = None
     horizon_days: int | None = Field(default=None, ge=0, le=36_500)
     unlabelled: Level | None = None
@@ -132,6 +133,8 @@ class Settings(BaseSettings):
     output: Place = Field(default="output", repr=False)
     timezone: str = "UTC"
     reasons: int = Field(default=0, ge=0, le=100)
+    reason_texts: dict[str, str] = {}
+    challengers: Names = ()
     allow_broken: Names = ()
     schedule: Annotated[str, AfterValidator(check_cron)] | None = None
     catch_up_days: int = Field(default=7, ge=0, le=3650)

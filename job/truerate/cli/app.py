@@ -2,7 +2,7 @@
 
 import typer
 
-from truerate.cli import insight, models, nights
+from truerate.cli import challenging, insight, models, nights, versions
 
 app = typer.Typer(
     help="Nightly batch scoring with calibrated probabilities. To see it work: truerate demo",
@@ -13,5 +13,6 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (*models.COMMANDS, *nights.COMMANDS, *insight.COMMANDS):
-    app.command(command.__name__.rstrip("_"))(command)
+for group in models, versions, challenging, nights, insight:
+    for command in group.COMMANDS:
+        app.command(command.__name__.rstrip("_"))(command)

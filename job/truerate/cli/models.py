@@ -218,19 +218,4 @@ def evaluate(
     return truerate.evaluate(data, settings(config), model=model, html=html)
 
 
-@command(printing.versions)
-def models(config: Config = None) -> object:
-    """List the versions."""
-    return truerate.models(settings(config))
-
-
-@command(lambda result: printing.say(f"{result['current']} is current."))
-def promote(version: str, config: Config = None) -> object:
-    """Make a version current. This is also the way back.
-
-    Example: truerate promote v2
-    """
-    return {"current": truerate.promote(version, settings(config))}
-
-
-COMMANDS = demo, init, import_, train, calibrate, evaluate, models, promote
+COMMANDS = demo, init, import_, train, calibrate, evaluate

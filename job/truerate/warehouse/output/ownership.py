@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 from truerate.errors import SettingsError, listing
 from truerate.warehouse.output.output import Output
-from truerate.warehouse.output.tables import OWNER, SCHEMAS
+from truerate.warehouse.output.tables import OWNER, SCHEMAS, SCORE_TABLES
 
 _IN_ALL_SCORES = {"score_date", "predicted_class", "model_version", "run_id"}
 
@@ -43,7 +43,7 @@ def require_own_tables(output: Output, tables: Iterable[str]) -> None:
 
 
 def _has_our_columns(table: str, columns: Mapping[str, str]) -> bool:
-    if table == "scores":
+    if table in SCORE_TABLES:
         return columns.keys() >= _IN_ALL_SCORES
     ours = ["score_date", *SCHEMAS[table].names]
     return list(columns)[: len(ours)] == ours  # a user may have added more

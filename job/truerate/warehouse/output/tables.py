@@ -1,4 +1,4 @@
-"""The output tables. Every one also has `score_date`, and `scores` follows the bundle."""
+"""The output tables. Every one also has `score_date`, and the scores follow the bundle."""
 
 from collections.abc import Iterable, Mapping
 from datetime import date
@@ -100,7 +100,8 @@ SCHEMAS = {
     "notices": _schema(("key kind message", _TEXT), ("is_sent", _FLAG)),  # at `UNDATED`
     OWNER: _schema(("name", _TEXT), ("claimed_at", _TIME)),  # the project's name, if it has one
 }
-TABLES = ("scores", *SCHEMAS)
+SCORE_TABLES = ("scores", "shadow_scores")
+TABLES = (*SCORE_TABLES, *SCHEMAS)
 
 
 def as_table(table: str, rows: pa.Table | Iterable[Mapping[str, Any]]) -> pa.Table:
