@@ -1,6 +1,9 @@
 """Whole processes on every core, Parquet to Parquet; and the Python API."""
 
+import os
+import shutil
 import sys
+import tempfile
 from pathlib import Path
 
 import duckdb
@@ -61,6 +64,37 @@ def nights():
     )
 
 
+def challenger():
+    """One challenger against none on `binary`. It has a tree fewer, so it shares no margins."""
+    import lightgbm
+    import xgboost
+
+    workload = WORKLOADS["binary"]
+    folder = workload.project(NIGHTS["binary"])
+    with tempfile.TemporaryDirectory() as own:
+        artifacts, file = Path(own, "artifacts"), Path(own, Path(workload.model_file).name)
+        shutil.copytree(folder / truerate.Settings.load(folder).artifacts, artifacts)
+        if workload.library == "xgboost":
+            booster = xgboost.Booster(model_file=workload.model_file)
+            booster[: booster.num_boosted_rounds() - 1].save_model(file)
+        else:
+            booster = lightgbm.Booster(model_file=workload.model_file)
+            booster.save_model(file, num_iteration=booster.current_iteration() - 1)
+        settings = truerate.Settings.load(folder, artifacts=str(artifacts))
+        version = truerate.import_model(file, settings, method="none").version
+        env = os.environ | {"TRUERATE_ARTIFACTS": str(artifacts), "TRUERATE_OUTPUT": f"{own}/out"}
+        none, one = (
+            truerate_command("run", cwd=folder, repeats=5, env=env | more)
+            for more in ({}, {"TRUERATE_CHALLENGERS": version})
+        )
+        assert list(Path(own).glob("out/shadow_scores/*/*.parquet"))
+    row = [f"{seconds:.2f} s, {peak:.0f} MB" for seconds, peak in (none, one)]
+    print_table(
+        ("`run`", "No challenger", "One", "Added"),
+        [("`binary`", *row, f"{one[0] / none[0] - 1:.0%}")],
+    )
+
+
 def memory():
     table = []
     for name, n in NIGHTS.items():
@@ -72,8 +106,6 @@ def memory():
 
 
 def corners():
-    import os
-
     deep, binary = WORKLOADS["deep"].project(4_000_000), WORKLOADS["binary"].project(1_000)
     one, two = (truerate_command("score", "--threads", n, cwd=deep, repeats=2)[0] for n in (1, 2))
     small, plain = (
@@ -152,6 +184,6 @@ def api():
 
 
 if __name__ == "__main__":
-    for part in (nights, memory, corners, api):
+    for part in (nights, challenger, memory, corners, api):
         if part.__name__ in sys.argv or len(sys.argv) == 1:
             part()

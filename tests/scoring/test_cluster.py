@@ -10,6 +10,7 @@ import pytest
 import truerate
 from tests.outputs import KINDS, location
 from tests.projects import DAY, customers, finished
+from tests.scoring.test_shadows import rival
 from tests.servers import Cluster, eventually, s3_folder
 from truerate import DataError
 from truerate.warehouse.queries.partitions import split
@@ -60,6 +61,21 @@ def test_workers_give_the_same_night_in_every_destination(project, cluster, requ
 
     assert published(project) == expected
     assert not list(project.folder.rglob("*.part"))
+
+
+def test_workers_score_challengers_as_one_process_does(project, cluster):
+    sound, faulty = rival(project, ["spend"])[0], rival(project)[0]
+    in_row_groups(project, customers()).set(challengers=[faulty, sound]).run()
+    select = "select * exclude (run_id) from shadow_scores order by all"
+    expected = published(project), project.sql(select).rows()
+
+    (night,) = project.set(output="shared", scheduler=cluster.address).run().scored.nights
+    assert (published(project), project.sql(select).rows()) == expected
+    assert night.shadows == [sound]
+    assert any(faulty in warning for warning in night.warnings)
+
+    truerate.score(project.set(output="backtest").settings, shadow=sound, date=DAY, as_of=DAY)
+    assert project.sql(select).rows() == expected[1]
 
 
 @pytest.mark.parametrize(

@@ -17,6 +17,7 @@ import pytest
 import truerate
 from tests.outputs import KINDS, location, own_server
 from tests.projects import DAY, classifier, customers, day, finished
+from tests.scoring.test_shadows import rival
 from tests.servers import s3_folder
 from truerate import DataError
 from truerate.errors import WarehouseError
@@ -39,11 +40,9 @@ def many_rows(project):
     return project.set(features="100000.sql", labels="120000.sql", retries=5)
 
 
-def results(project, on=DAY):
+def results(project, on=DAY, table="scores"):
     """Return the rows and distinct ids of each run that has scores on a date."""
-    select = (
-        f"select count(*), count(distinct id) from scores where score_date = '{on}' group by run_id"
-    )
+    select = f"select count(*), count(distinct id) from {table} where score_date = '{on}' group by run_id"
     return project.sql(select).rows()
 
 
@@ -163,6 +162,7 @@ def test_a_reader_during_a_write_sees_one_whole_result_or_an_error(night):
 
 
 def test_kill_9_leaves_one_whole_result_and_the_next_run_repairs_the_rest(night, request, tmp_path):
+    night.set(challengers=[rival(night, ["age"])[0]])
     many_rows(night).run(day(1))
     command, scratch = ("run", "--date", DAY, "--as-of", day(1)), tmp_path / "tmp"
     scratch.mkdir()
@@ -189,6 +189,7 @@ def test_kill_9_leaves_one_whole_result_and_the_next_run_repairs_the_rest(night,
         process.kill()
         n_kills += finished(process).returncode == -signal.SIGKILL  # or else it had finished
         assert results(night) in WHOLE
+        assert results(night, table="shadow_scores") in WHOLE
         if n_kills == wanted:
             break
 
@@ -197,7 +198,7 @@ def test_kill_9_leaves_one_whole_result_and_the_next_run_repairs_the_rest(night,
     assert (results(night), results(night, day(1))) == (WHOLE[1], WHOLE[0])
     run_ids = " union ".join(
         f"select run_id from {t} where score_date = '{DAY}'"
-        for t in ("scores", "monitoring", "reliability", "feature_drift")
+        for t in ("scores", "shadow_scores", "monitoring", "reliability", "feature_drift")
     )
     assert len(night.sql(run_ids)) == 1
     assert not [*scratch.glob("truerate-run-*"), *night.folder.rglob("_staging/truerate-run-*")]

@@ -81,7 +81,7 @@ def nightly(
     is_ours = is_told = False
     try:
         with open_to_score(settings, version) if version else open_project(settings) as project:
-            require_own_tables(project.output, _tables_used(settings, command))
+            require_own_tables(project.output, tables_used(settings, command))
             this = Nightly(project, period, attempt, is_first=not project.output.columns("runs"))
             is_ours = True
             try:
@@ -105,8 +105,9 @@ def nightly(
         raise
 
 
-def _tables_used(settings: Settings, command: Command) -> list[str]:
+def tables_used(settings: Settings, command: Command) -> list[str]:
     unused = set() if settings.webhook else set(_WEBHOOK_TABLES)
+    unused.add("shadow_scores")  # checked when one is written, so that it never costs the night
     if not settings.events:
         unused |= _EVENT_TABLES
     if command == "score" and not has_listeners(settings):

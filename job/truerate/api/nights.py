@@ -3,8 +3,10 @@
 import logging
 from dataclasses import dataclass
 from datetime import date as Date
+from typing import Literal, overload
 
 from truerate.api.context import Config, Day, as_date, settings_of
+from truerate.api.dry_runs import try_run
 from truerate.api.nightly import Nightly, nightly, period_of
 from truerate.health.findings import Health
 from truerate.health.verdict import check_health
@@ -12,7 +14,8 @@ from truerate.monitoring.monitor import Monitored, monitor_dates
 from truerate.monitoring.recalibration import FIT_DAYS, Recalibration, TooFewLabels
 from truerate.monitoring.recalibration import recalibrate as refit
 from truerate.project import Project, open_project
-from truerate.scoring.dates import Scored, score_period
+from truerate.scoring.dates import Period, Scored, score_period
+from truerate.scoring.dry_runs import DryRun
 from truerate.settings import Method
 from truerate.warehouse.output.ownership import require_own_tables
 
@@ -31,6 +34,7 @@ class RunResult:
     recalibration: Recalibration | None
 
 
+@overload
 def run(
     config: Config = None,
     *,
@@ -40,10 +44,39 @@ def run(
     as_of: Day = None,
     model: str | None = None,
     replace: bool = False,
-) -> RunResult:
-    """Score a date, or those from `start` to `end`, and then monitor. The default is today."""
+    dry_run: Literal[False] = False,
+) -> RunResult: ...
+@overload
+def run(
+    config: Config = None,
+    *,
+    date: Day = None,
+    start: Day = None,
+    end: Day = None,
+    as_of: Day = None,
+    model: str | None = None,
+    replace: bool = False,
+    dry_run: bool,
+) -> RunResult | DryRun: ...
+def run(
+    config: Config = None,
+    *,
+    date: Day = None,
+    start: Day = None,
+    end: Day = None,
+    as_of: Day = None,
+    model: str | None = None,
+    replace: bool = False,
+    dry_run: bool = False,
+) -> RunResult | DryRun:
+    """Score a date, or those from `start` to `end`, and then monitor. The default is today.
+
+    `dry_run` reads, scores and checks, and writes and posts nothing.
+    """
     settings = settings_of(config)
     period = period_of(settings, date, start, end, as_of)
+    if dry_run:
+        return try_run(settings, period, model=model, replace=replace)
     with nightly(settings, "run", period, model) as command:
         project = command.project
         scored = score_period(project, period, model=model, replace=replace)
@@ -71,9 +104,16 @@ def monitor(
     period = period_of(settings, date, start, end, as_of)
     with nightly(settings, "monitor", period) as command:
         project = command.project
-        asked = [] if period.is_tonight else project.output.attempted(period.first, period.last)
+        asked = [] if period.is_tonight else _not_pruned(project, period)
         monitored = monitor_dates(project, asked, period.last, period.as_of, replace=replace)
         return _concluded(command, monitored, n_rows_scored=None)
+
+
+def _not_pruned(project: Project, period: Period) -> list[Date]:
+    """Return the attempted dates but for pruned ones, whose monitoring is all that is left."""
+    output, first, last = project.output, period.first, period.last
+    pruned = output.pruned(first, last, scored=output.versions(first, last))
+    return [day for day in output.attempted(first, last) if day not in pruned]
 
 
 def _concluded(command: Nightly, monitored: Monitored, n_rows_scored: int | None) -> MonitorResult:

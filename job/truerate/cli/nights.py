@@ -37,9 +37,9 @@ ChunkRows = Annotated[int | None, option("Rows scored at once. It changes no res
 
 
 def _has_alert(result: Any, arguments: dict[str, Any]) -> bool:
-    return bool(
-        arguments["fail_on_alert"] and getattr(result, "monitored", result).health.has_alert
-    )
+    if not arguments["fail_on_alert"] or arguments.get("dry_run"):
+        return False
+    return bool(getattr(result, "monitored", result).health.has_alert)
 
 
 @command(printing.run, needs_attention=_has_alert)
@@ -50,6 +50,9 @@ def run(
     as_of: AsOf = None,
     model: Version = None,
     replace: Replace = False,
+    dry_run: Annotated[
+        bool, option("Read, score and check, but write and post nothing.", "--dry-run")
+    ] = False,
     fail_on_alert: FailOnAlert = False,
     scheduler: Scheduler = None,
     output: Output = None,
@@ -66,7 +69,14 @@ def run(
         config, scheduler=scheduler, output=output, threads=threads, chunk_rows=chunk_rows
     )
     return truerate.run(
-        chosen, date=date, start=start, end=end, as_of=as_of, model=model, replace=replace
+        chosen,
+        date=date,
+        start=start,
+        end=end,
+        as_of=as_of,
+        model=model,
+        replace=replace,
+        dry_run=dry_run,
     )
 
 
@@ -77,6 +87,9 @@ def score(
     end: End = None,
     as_of: AsOf = None,
     model: Version = None,
+    shadow: Annotated[
+        str | None, option("Score with this version, into shadow_scores only.", metavar="VERSION")
+    ] = None,
     replace: Replace = False,
     scheduler: Scheduler = None,
     output: Output = None,
@@ -93,7 +106,14 @@ def score(
         config, scheduler=scheduler, output=output, threads=threads, chunk_rows=chunk_rows
     )
     return truerate.score(
-        chosen, date=date, start=start, end=end, as_of=as_of, model=model, replace=replace
+        chosen,
+        date=date,
+        start=start,
+        end=end,
+        as_of=as_of,
+        model=model,
+        replace=replace,
+        shadow=shadow,
     )
 
 

@@ -1,8 +1,10 @@
 """Each result, for a person."""
 
+from collections import Counter
 from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, Any
 
+from truerate.cli.backfills import backfill_summary
 from truerate.report.tables import Table, evaluation_tables, importance_tables
 from truerate.report.terminal import print_table, printable
 
@@ -17,6 +19,7 @@ if TYPE_CHECKING:
     from truerate.health.findings import Health
     from truerate.monitoring.recalibration import Recalibration
     from truerate.scoring.dates import Scored
+    from truerate.scoring.dry_runs import DryRun
     from truerate.training.evaluation import Evaluation
 
 MOST_LINES = 10
@@ -66,11 +69,36 @@ def scored(result: Scored) -> None:
     nights = result.nights
     when = f"on {nights[0].score_date}" if len(nights) == 1 else f"on {len(nights)} dates"
     versions = ", ".join(dict.fromkeys(night.model_version for night in nights))
-    say(f"Scored {result.n_rows:,} rows {when}{versions and ' with '}{versions}.")
+    shadows = Counter(version for night in nights for version in night.shadows)
+    is_shadow = any(night.model_version in night.shadows for night in nights)
+    where = " in shadow" if is_shadow else ""
+    say(f"Scored {result.n_rows:,} rows{where} {when}{versions and ' with '}{versions}.")
+    for version, n_dates in () if is_shadow else shadows.items():
+        on = f" on {n_dates} of them" if len(nights) > 1 else ""
+        say(f"The challenger {version} was scored in shadow{on}.")
+
+
+def dry_run(result: DryRun) -> None:
+    def shares(by_class: dict[str, float]) -> str:
+        return ", ".join(f"{name} {share:.2%}" for name, share in by_class.items())
+
+    for night in result.nights:
+        rows = f"{night.n_rows:,} rows on {night.score_date}"
+        say(
+            f"Would publish {rows} with {night.model_version}.",
+            f"  Predicted mean by class: {shares(night.predicted_mean)}",
+            f"  Rows assigned to each class: {shares(night.class_shares)}",
+            *(f"  Would score {version} in shadow." for version in night.shadows),
+        )
+    say("Nothing was written or posted. Not checked:", *(f"- {n}" for n in result.not_checked))
 
 
 def monitored(result: MonitorResult) -> None:
-    for row in result.figures[-MOST_LINES:]:
+    if len(result.figures) > MOST_LINES and len({row["score_date"] for row in result.figures}) > 2:
+        say(*backfill_summary(result.figures, result.events))
+        health(result.health)
+        return
+    for row in result.figures:
         is_labelled = row["gap"] is not None
         predicted = row["predicted_mean_labelled" if is_labelled else "predicted_mean"]
         actual = f", actual {row['actual_rate']:.2%}" if is_labelled else ""
@@ -98,7 +126,12 @@ def recalibration(result: Recalibration) -> None:
     )
 
 
-def run(result: RunResult) -> None:
+def run(result: RunResult | DryRun) -> None:
+    from truerate.scoring.dry_runs import DryRun
+
+    if isinstance(result, DryRun):
+        dry_run(result)
+        return
     scored(result.scored)
     monitored(result.monitored)
     if result.recalibration:

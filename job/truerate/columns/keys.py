@@ -1,4 +1,6 @@
-"""The columns that are copied to the scores: the id, the segments, and `monitored`."""
+"""The columns that are copied to the scores: the id, the segments, `monitored` and `keep`."""
+
+import re
 
 from truerate.columns.names import is_among
 from truerate.errors import SettingsError
@@ -14,6 +16,7 @@ _RESERVED = (
     "matched",
     "is_compared",
 )
+_OF_A_CLASS_OR_REASON = re.compile(r"(probability|margin)_.+|reason_\d+(_shap)?", re.IGNORECASE)
 
 
 def key_columns(settings: Settings) -> tuple[tuple[str, ...], tuple[str, ...]]:
@@ -24,4 +27,20 @@ def key_columns(settings: Settings) -> tuple[tuple[str, ...], tuple[str, ...]]:
     for name in (*ids, *settings.segments, *filter(None, [settings.monitored])):
         if name.lower() in (*_RESERVED, "score_date"):
             raise SettingsError(f"{name} cannot be copied to the scores. Rename it in the query.")
+    kept_columns(settings)
     return ids, tuple(dict.fromkeys(settings.segments))
+
+
+def kept_columns(settings: Settings) -> tuple[str, ...]:
+    """Return the columns of `keep` that no other setting copies already."""
+    copied = [*settings.id, *settings.segments, *filter(None, [settings.monitored])]
+    kept: list[str] = []
+    for name in settings.keep:
+        if is_among(name, copied + kept):
+            continue
+        if name.lower() in (*_RESERVED, "score_date") or _OF_A_CLASS_OR_REASON.fullmatch(name):
+            raise SettingsError(
+                f"keep has {name}, a name that the scores reserve. Rename it in the query."
+            )
+        kept.append(name)
+    return tuple(kept)

@@ -68,6 +68,7 @@ def check_health(project: Project, as_of: date) -> Health:
         _add_outlook(draft, Outlook.latest(project.output, as_of), details.model_id)
     if "score" not in attempts or not attempts["score"].names_version:
         draft.unchecked += _other_current_model(project, details)
+    draft.notes += _missing_shadows(project, last)
     if all(row.psi is None for row in details.drift):
         draft.notes.append("The version was made without --data, so drift is not measured.")
     return draft.concluded(project.settings.name, as_of)
@@ -154,3 +155,22 @@ def _other_current_model(project: Project, scored_by: Details) -> Iterator[str]:
         return
     if manifest and manifest.model.id != scored_by.model_id:
         yield f"The current version, {current}, is a new model that has not scored the latest date."
+
+
+def _missing_shadows(project: Project, last: Published) -> Iterator[str]:
+    """A challenger's trouble is only a note: it never changes the state."""
+    shadowed = None
+    for name in project.settings.challengers:
+        try:
+            if (version := project.store.resolve(name)) == last.details.model_version:
+                continue
+            if shadowed is None:
+                shadowed = project.output.shadowed(last.day, last.day)
+        except TruerateError as error:
+            yield f"The challenger {name} could not be checked. {error}"
+            continue
+        if (last.day, version) not in shadowed:
+            yield (
+                f"The challenger {version} has no shadow scores for {last.day}. If it was set "
+                "then, that night's log says why."
+            )

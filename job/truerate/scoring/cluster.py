@@ -2,7 +2,7 @@
 
 import re
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from functools import lru_cache
@@ -15,9 +15,12 @@ from truerate.bundle.manifest import dump_manifest, parse_manifest
 from truerate.bundle.store import Store
 from truerate.errors import SettingsError, TruerateError, import_extra
 from truerate.project import Project, open_project
+from truerate.scoring.challengers import Challengers
+from truerate.scoring.shadows import ShadowPart, failure_of
 from truerate.scoring.staging import ChunkScorer, Job, Part, stage
 from truerate.secrets import expand
 from truerate.settings import SourceSettings
+from truerate.warehouse.destinations.destination import StagedFile
 from truerate.warehouse.faults import Lasting
 from truerate.warehouse.location import is_on_s3
 from truerate.warehouse.queries.partitions import split, split_files
@@ -43,27 +46,38 @@ class Cluster:
     """Splits a single date among the workers, or gives each worker whole dates of a backfill."""
 
     def __init__(
-        self, client: Any, shared: Folder, store: Store, plan: list[tuple[Job, str]], n_threads: int
+        self,
+        client: Any,
+        shared: Folder,
+        store: Store,
+        plan: list[tuple[Job, str]],
+        challengers: Challengers,
+        n_threads: int,
     ) -> None:
         self._client, self._shared, self._store = client, shared, store
-        self._n_threads = n_threads
+        self._challengers, self._n_threads = challengers, n_threads
         self._later = deque(plan if len(plan) >= max(self._n_threads, 2) else [])
         self._started: dict[str, Any] = {}
         self._bundles: dict[str, Any] = {}
 
-    def stage(self, project: Project, job: Job, bundle: Bundle, scratch: Path) -> list[Part | None]:
+    def stage(
+        self, project: Project, job: Job, bundles: Sequence[Bundle], scratch: Path
+    ) -> list[Part | None]:
         while self._later and len(self._started) < 2 * self._n_threads:
             ahead, version = self._later.popleft()
-            self._started[ahead.run_id] = self._submit(ahead, self._store.load(version))
+            first = self._store.load(version)
+            self._started[ahead.run_id] = self._submit(
+                ahead, [first, *self._challengers.beside(first)]
+            )
         session, shared = project.session, self._shared
         session.afterwards(lambda: _clear(shared, job.run_id))
         if job.run_id in self._started:
             futures = [self._started.pop(job.run_id)]
         else:
             partitions = session.retrying(
-                lambda: self._partitions(project, job, bundle), f"read {job.query.name}"
+                lambda: self._partitions(project, job, bundles[0]), f"read {job.query.name}"
             )
-            futures = [self._submit(partition, bundle) for partition in partitions]
+            futures = [self._submit(partition, bundles) for partition in partitions]
         with session.explaining(f"score {job.day} on the cluster"), _classified():
             parts = self._gather(futures, session.patience.timeout_seconds)
         names = {part.file.address.rpartition("/")[2] for part in parts if part}
@@ -112,17 +126,21 @@ class Cluster:
             for s in split_files(session, [result], n_partitions)
         ]
 
-    def _submit(self, job: Job, bundle: Bundle) -> Any:
+    def _submit(self, job: Job, bundles: Sequence[Bundle]) -> Any:
+        packed = list(map(self._packed, bundles))
+        return self._client.submit(_stage_partition, job, packed, self._shared.root, pure=False)
+
+    def _packed(self, bundle: Bundle) -> Any:
         if bundle.version not in self._bundles:  # as a task, so that a new worker can get it again
             packed = bundle.version, dump_manifest(bundle.manifest)[0], bundle.content
             self._bundles[bundle.version] = self._client.submit(tuple, packed, pure=False)
-        return self._client.submit(
-            _stage_partition, job, self._bundles[bundle.version], self._shared.root, pure=False
-        )
+        return self._bundles[bundle.version]
 
 
 @contextmanager
-def open_cluster(project: Project, plan: list[tuple[Job, str]]) -> Iterator[Cluster]:
+def open_cluster(
+    project: Project, plan: list[tuple[Job, str]], challengers: Challengers
+) -> Iterator[Cluster]:
     settings, dask = project.settings, import_extra("distributed", extra="dask")
     if not re.fullmatch(
         r"((tcp|tls|wss?)://)?[^@/]+:\d+", address := expand(settings.scheduler or "")
@@ -145,7 +163,7 @@ def open_cluster(project: Project, plan: list[tuple[Job, str]]) -> Iterator[Clus
             n_threads = Watchdog(seconds).run(count_threads)
         with session.explaining("open the staging folder"):
             shared = stack.enter_context(_shared_folder(project))
-        yield Cluster(client, shared, project.store, plan, n_threads)
+        yield Cluster(client, shared, project.store, plan, challengers, n_threads)
 
 
 @contextmanager
@@ -184,27 +202,43 @@ def _clear(folder: Folder, path: str) -> None:
     )
 
 
-@lru_cache(1)
+@lru_cache(4)  # the published version and a few challengers
 def _unpack(version: str, manifest: bytes, content: bytes) -> Bundle:
     bundle = Bundle(parse_manifest(manifest, version), content, version)
     bundle.check_probes()
     return bundle
 
 
-def _stage_partition(job: Job, packed: Packed, shared: str) -> Part | None:
+def _stage_partition(job: Job, packed: list[Packed], shared: str) -> Part | None:
     """Run on a worker. A task can run twice, so each attempt has a file of its own."""
-    name = f"{job.run_id}/{uuid4().hex}.part"
     with open_project(job.settings.model_copy(update={"threads": 1})) as project:
         session = project.session
         if "s3://" in (job.partition or ""):
             session.allow_s3()
 
+        bundles, failed = [_unpack(*packed[0])], {}
+        for each in packed[1:]:
+            try:
+                bundles.append(_unpack(*each))
+            except Exception as error:
+                failed[each[0]] = ShadowPart(failure=failure_of(error))
+
+        def share(file: StagedFile) -> StagedFile:
+            name = f"{job.run_id}/{uuid4().hex}.part"
+            open_folder(shared, session.patience).put(name, file.address)
+            return replace(file, address=f"{shared}/{name}")
+
+        def share_shadow(shadow: ShadowPart) -> ShadowPart:
+            try:
+                return replace(shadow, file=shadow.file and share(shadow.file))
+            except Exception as error:
+                return ShadowPart(failure=failure_of(error))
+
         def attempt() -> Part | None:
-            local = session.scratch / "scores.part"
-            part = stage(project, job, _unpack(*packed), local)
-            if not part:
+            if not (part := stage(project, job, bundles, session.scratch)):
                 return None
-            open_folder(shared, session.patience).put(name, str(local))
-            return replace(part, file=replace(part.file, address=f"{shared}/{name}"))
+            file = share(part.file)
+            shadows = {version: share_shadow(each) for version, each in part.shadows.items()}
+            return replace(part, file=file, shadows=shadows | failed)
 
         return session.retrying(attempt, f"score {job.query.name}")

@@ -1,6 +1,7 @@
 """Which dates to score, and with which version. History is never rewritten by accident."""
 
 import logging
+from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from datetime import date, timedelta
@@ -11,7 +12,8 @@ from truerate.errors import InputError, NoRows, SettingsError, listing
 from truerate.progress import track
 from truerate.project import Project
 from truerate.schedule import Schedule
-from truerate.scoring.night import Night, Stager, score_night, stage_here
+from truerate.scoring.challengers import Challengers, Stager
+from truerate.scoring.night import Night, score_night, stage_here
 from truerate.scoring.rewrites import Rerun, undated_refusal
 from truerate.scoring.staging import Job
 from truerate.settings import Settings
@@ -63,33 +65,72 @@ class Scored:
         return sum(night.n_rows for night in self.nights)
 
 
-def score_period(project: Project, period: Period, *, model: str | None, replace: bool) -> Scored:
+@dataclass(frozen=True)
+class Plan:
+    query: Query
+    period: Period
+    jobs: list[tuple[Job, str]]  # each with its version
+    scored: Scored  # the result so far
+    missed: list[date] = field(default_factory=list)  # the dates that are being caught up
+
+
+DateScorer = Callable[[Project, Job, Bundle, Challengers, Stager], Night]
+
+
+def score_period(
+    project: Project,
+    period: Period,
+    *,
+    model: str | None,
+    replace: bool,
+    score_date: DateScorer = score_night,
+) -> Scored:
     query, scored = Query.of(project.settings, "features"), Scored()
     key_columns(project.settings)  # to refuse wrong ones before any work
-    if period.is_range and not _is_dated(project.session, query, period):
-        raise SettingsError(
-            f"{query.name} uses neither $score_date nor a score_date column, so a range would "
-            "stamp today's rows on past dates. Make it depend on the date, or use --date."
-        )
+    if period.is_range:
+        require_dated(project, query, period, instead="use --date")
     missed = _missed(project, query, period) if period.is_tonight else []
     earlier = project.output.versions(period.first, period.last)
-    if period.is_range and earlier and not replace:
-        scored.already_scored = sorted(earlier)
-        log.info("Skipping %d scored dates. --replace scores them again.", len(earlier))
+    if period.is_range and not replace:
+        pruned = project.output.pruned(period.first, period.last, scored=earlier)
+        scored.already_scored = sorted({*earlier, *pruned})
+    if skipped := scored.already_scored:
+        log.info("Skipping %d scored dates. --replace scores them again.", len(skipped))
     days = [*missed, *sorted(set(period.days(project.settings.due)) - set(scored.already_scored))]
-    plan = _plan(project, query, period, days, earlier=earlier, model=model, replace=replace)
+    jobs = _plan(project, query, period, days, earlier=earlier, model=model, replace=replace)
+    challengers = Challengers.load(project.settings) if jobs else Challengers()
+    return score_plan(project, Plan(query, period, jobs, scored, missed), score_date, challengers)
 
+
+def require_dated(project: Project, query: Query, period: Period, *, instead: str) -> None:
+    if not _is_dated(project.session, query, period):
+        raise SettingsError(
+            f"{query.name} uses neither $score_date nor a score_date column, so this would "
+            f"stamp today's rows on past dates. Make it depend on the date, or {instead}."
+        )
+
+
+def score_plan(
+    project: Project, plan: Plan, score_date: DateScorer, challengers: Challengers
+) -> Scored:
+    query, period, jobs, scored, missed = (
+        plan.query,
+        plan.period,
+        plan.jobs,
+        plan.scored,
+        plan.missed,
+    )
     with ExitStack() as stack:
         stager: Stager = stage_here
-        if project.settings.scheduler and plan:
+        if project.settings.scheduler and jobs:
             from truerate.scoring.cluster import open_cluster
 
-            stager = stack.enter_context(open_cluster(project, plan)).stage
-        advance = stack.enter_context(track("Dates", len(plan))) if len(plan) > 1 else None
-        for job, version in plan:
+            stager = stack.enter_context(open_cluster(project, jobs, challengers)).stage
+        advance = stack.enter_context(track("Dates", len(jobs))) if len(jobs) > 1 else None
+        for job, version in jobs:
             try:
                 bundle = _suitable(project.store.load_unchecked(version), project.settings)
-                scored.nights.append(score_night(project, job, bundle, stager))
+                scored.nights.append(score_date(project, job, bundle, challengers, stager))
             except InputError as error:
                 if isinstance(error, NoRows) and (period.is_range or job.day in missed):
                     scored.without_rows.append(job.day)
@@ -166,8 +207,10 @@ def _missed(project: Project, query: Query, period: Period) -> list[date]:
         return []
     scored = project.output.versions(recent[0], yesterday)
     missed = [day for day in recent if day not in scored]
+    pruned = project.output.pruned(recent[0], yesterday, scored=scored) if missed else set()
+    missed = [day for day in missed if day not in pruned]
     if missed and not project.output.was_running_before(recent[0]):
-        missed = [day for day in missed if day > min(scored, default=date.max)]
+        missed = [day for day in missed if day > min([*scored, *pruned], default=date.max)]
     if missed and not _is_dated(project.session, query, period):
         log.info("%s cannot be caught up: the features are not dated.", listing(missed))
         return []

@@ -15,7 +15,7 @@ from truerate.warehouse.output.ownership import OtherProject, project_name
 
 def require_same_project(project: Project, *, version: str | None) -> None:
     """Compare the ids and, given the `version` that is to score, its classes and features."""
-    if not (last := _last_night(project)):
+    if not (last := last_night(project)):
         return
     ids, is_named = _folded(project.settings.id), bool(project_name(project.output))
     has_other_ids = bool(ids) and ids - {"score_date"} != _folded(last.ids)
@@ -39,7 +39,7 @@ def require_same_project(project: Project, *, version: str | None) -> None:
         raise _refusal(project, f"other features, such as {listing(_features(last), 4)}", keep)
 
 
-def _last_night(project: Project) -> Details | None:
+def last_night(project: Project) -> Details | None:
     day = project.output.last_date("run_details")
     if not (attempts := project.output.rows("run_details", day, day) if day else []):
         return None

@@ -100,13 +100,19 @@ def margin_names(bundle: Bundle) -> list[str]:
     return [name.replace("margin", "(score)", 1).replace("_", " ", 1) for name in columns]
 
 
-def measure_drift(bundle: Bundle, tally: Tally) -> list[Drift]:
-    """Return a row for each feature that the model uses, and for each of its margins."""
+def feature_drift(bundle: Bundle, tally: Tally) -> list[Drift]:
+    """Return a row for each feature that the model uses."""
     reference, n, rows = bundle.manifest.reference, tally.n_rows, []
     for index, counts in feature_counts(bundle, tally).items():
         name, unseen = bundle.features[index].name, tally.unseen[index]
         index_ = psi(counts, np.array(reference.features[name].counts)) if reference else None
         rows.append(Drift(name, (int(counts[-1]) - unseen) / n, unseen / n, index_))
+    return rows
+
+
+def measure_drift(bundle: Bundle, tally: Tally) -> list[Drift]:
+    """Return a row for each feature that the model uses, and for each of its margins."""
+    reference, rows = bundle.manifest.reference, feature_drift(bundle, tally)
     for output, name in enumerate(margin_names(bundle)):
         before = np.array(reference.margins[output].counts) if reference else None
         index_ = None if before is None else psi(tally.margins[output], before)

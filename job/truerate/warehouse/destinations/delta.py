@@ -9,14 +9,20 @@ from uuid import uuid4
 
 import pyarrow as pa
 
-from truerate.warehouse.destinations.destination import Staged, StagedFile, new_columns, signed
+from truerate.warehouse.destinations.destination import (
+    Staged,
+    StagedFile,
+    check_writable,
+    new_columns,
+    signed,
+)
 from truerate.warehouse.destinations.parquet import dated_files
 from truerate.warehouse.location import is_on_s3
 from truerate.warehouse.session import Session
 from truerate.warehouse.sources.listing import is_hidden
 from truerate.warehouse.sql import literals
-from truerate.warehouse.stores.delta import DeltaStore
-from truerate.warehouse.stores.folders import open_folder
+from truerate.warehouse.stores.delta import LOG, DeltaStore
+from truerate.warehouse.stores.folders import STAGING, open_folder
 
 
 class DeltaFolder:
@@ -58,7 +64,9 @@ class DeltaFolder:
         self._opened[table] = opened or self._store.open(f"{self.folder}/{table}")
         return self._opened[table]
 
-    def _with_columns(self, table: str, columns: pa.Schema) -> Any:
+    def _with_columns(
+        self, table: str, columns: pa.Schema, partition_by: Sequence[str] = ("score_date",)
+    ) -> Any:
         """Return the table, created or extended as these columns need."""
         dated = columns.insert(0, pa.field("score_date", pa.date32()))
         wanted = self._deltalake.Schema.from_arrow(dated)
@@ -66,13 +74,10 @@ class DeltaFolder:
             f"{self.folder}/{table}",
             wanted,
             mode="ignore",
-            partition_by="score_date",
+            partition_by=list(partition_by),
             storage_options=self._options,
         )
-        existing, given = (
-            {f.name: str(f.type) for f in s.fields} for s in (opened.schema(), wanted)
-        )
-        if added := new_columns(table, existing, given):
+        if added := new_columns(table, _types(opened.schema()), _types(wanted)):
             opened.alter.add_columns([field for field in wanted.fields if field.name in added])
         return opened
 
@@ -81,15 +86,18 @@ class DeltaFolder:
             self._with_columns(table, schema)
 
     def write(self, table: str, day: date, rows: Staged | pa.Table, key: str | None) -> None:
+        partition = {"score_date": str(day)}
+        if isinstance(rows, Staged) and rows.version:
+            partition["model_version"] = rows.version
         with self._store.classified():
-            opened = self._with_columns(table, rows.schema)
+            opened = self._with_columns(table, rows.schema, list(partition))
             if isinstance(rows, Staged):
                 opened.create_write_transaction(
-                    [self._add(table, day, file, rows) for file in rows.files],
+                    [self._add(table, partition, file, rows) for file in rows.files],
                     mode="overwrite",
                     schema=opened.schema(),
-                    partition_by=["score_date"],
-                    partition_filters=[("score_date", "=", str(day))],
+                    partition_by=list(partition),
+                    partition_filters=[(name, "=", value) for name, value in partition.items()],
                 )
                 return
             dated = rows.add_column(0, "score_date", pa.array([day] * rows.num_rows, pa.date32()))
@@ -97,15 +105,28 @@ class DeltaFolder:
             predicate = f"score_date = '{day}'{same_keys}"
             self._deltalake.write_deltalake(opened, dated, mode="overwrite", predicate=predicate)
 
-    def _add(self, table: str, day: date, file: StagedFile, staged: Staged) -> Any:
+    def check_write(self, table: str, day: date, staged: Staged) -> bool:
+        with self._store.classified():
+            if opened := self._open(table):
+                wanted = self._deltalake.Schema.from_arrow(staged.schema)
+                new_columns(table, _types(opened.schema()), _types(wanted))
+        return check_writable(f"{self.folder}/{STAGING}", f"{self.folder}/{table}/{LOG}")
+
+    def delete(self, table: str, day: date) -> None:
+        """The files stay, for Delta's time travel, until the table is vacuumed."""
+        with self._store.classified():
+            if opened := self._open(table):
+                opened.delete(f"score_date = '{day}'")
+
+    def _add(self, table: str, partition: dict[str, str], file: StagedFile, staged: Staged) -> Any:
         """Put a staged file, as it is, where the table can take it."""
-        path = f"score_date={day}/{uuid4().hex}.parquet"
+        path = f"score_date={partition['score_date']}/{uuid4().hex}.parquet"
         source = file.address if is_on_s3(self._files.root) else str(staged.local(file))
         self._files.put(f"{table}/{path}", source)
         return self._deltalake.transaction.AddAction(
             path,
             file.n_bytes,
-            {"score_date": str(day)},
+            partition,
             modification_time=int(time.time() * 1000),
             data_change=True,
             stats=json.dumps({"numRecords": file.n_rows}),
@@ -129,3 +150,7 @@ class DeltaFolder:
         # DuckDB reads the live files itself. Through an Arrow dataset it can deadlock on the GIL.
         files = [f"{self.folder}/{table}/{uri[uri.rindex('score_date=') :]}" for uri in uris]
         return dated_files(files, limit)
+
+
+def _types(schema: Any) -> dict[str, str]:
+    return {field.name: str(field.type) for field in schema.fields}

@@ -1,5 +1,6 @@
 """What every destination offers, and the pieces that they share."""
 
+import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
@@ -9,8 +10,9 @@ from typing import Any, Protocol
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from truerate.errors import DataError
+from truerate.errors import DataError, WarehouseError
 from truerate.warehouse.faults import Patience
+from truerate.warehouse.location import is_on_s3
 from truerate.warehouse.sql import own_parquet
 from truerate.warehouse.stores.folders import open_folder
 
@@ -30,6 +32,7 @@ class Staged:
     schema: pa.Schema
     scratch: Path  # a local folder for more of them
     patience: Patience
+    version: str | None = None  # if given, they replace only the rows of this `model_version`
 
     def local(self, file: StagedFile) -> Path:
         parent, _, name = file.address.rpartition("/")
@@ -67,7 +70,13 @@ class Destination(Protocol):
         """Make an empty table, and change none that exists. A folder keeps it under `day`."""
 
     def write(self, table: str, day: date, rows: Staged | pa.Table, key: str | None) -> None:
-        """Replace a date's rows at one stroke: all of them, or those with these rows' keys."""
+        """Replace a date's rows at one stroke: all, or those of these keys or this version."""
+
+    def check_write(self, table: str, day: date, staged: Staged) -> bool:
+        """Raise what `write` would, and change nothing. Tell if the right to write was checked."""
+
+    def delete(self, table: str, day: date) -> None:
+        """Remove a date's rows, if there are any."""
 
     def read(
         self,
@@ -135,3 +144,16 @@ def new_columns(table: str, existing: Mapping[str, str], given: Mapping[str, str
             "Cast it to its earlier type in the features query, or write to a new output."
         )
     return [name for name in given if name.lower() not in types]
+
+
+def check_writable(*addresses: str) -> bool:
+    """Refuse local paths that cannot be written or made. Only a write would tell on S3."""
+    if any(map(is_on_s3, addresses)):
+        return False
+    for path in map(Path, addresses):
+        nearest = next(each for each in (path, *path.absolute().parents) if each.exists())
+        if not os.access(nearest, os.W_OK) or (nearest != path and not nearest.is_dir()):
+            raise WarehouseError(
+                f"Cannot write in {nearest}. Give this user the right to, or choose another output."
+            )
+    return True

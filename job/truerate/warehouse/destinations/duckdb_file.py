@@ -7,7 +7,7 @@ from uuid import uuid4
 
 import pyarrow as pa
 
-from truerate.warehouse.destinations.destination import Staged, new_columns
+from truerate.warehouse.destinations.destination import Staged, check_writable, new_columns
 from truerate.warehouse.session import Session
 from truerate.warehouse.sql import between, literal, quote
 
@@ -68,12 +68,25 @@ class DuckDBFile:
             for name in new_columns(table, dict(session.columns(f"from {target}")), types):
                 db.execute(f"alter table {target} add column {quote(name)} {types[name]}")
             same_keys = f"and {key} in (select {key} from {source})" if key else ""
+            if isinstance(rows, Staged) and rows.version:
+                same_keys = f"and model_version = {literal(rows.version)}"
             db.execute(f"delete from {target} where score_date = {literal(day)} {same_keys}")
             db.execute(f"insert into {target} by name {new}")
         except BaseException:
             db.rollback()
             raise
         db.commit()
+
+    def check_write(self, table: str, day: date, staged: Staged) -> bool:
+        new_columns(table, self.columns(table) or {}, dict(self._session.columns(staged.select())))
+        return check_writable(self._path, f"{self._path}.wal")
+
+    def delete(self, table: str, day: date) -> None:
+        with self._session.scope(f"read {table}"):  # which ends its read-only attachment
+            exists = self._kind(table)
+        if exists:
+            target = f"{self._session.attach(self._path, 'read_write')}.{table}"
+            self._session.db.execute(f"delete from {target} where score_date = {literal(day)}")
 
     def _create_file(self) -> None:
         """Make the file under another name, because one that is half made cannot be opened."""

@@ -14,14 +14,19 @@ import duckdb
 import pyarrow as pa
 
 from truerate.threads import each_in_order
-from truerate.warehouse.destinations.destination import Staged, new_columns, parquet_writer
+from truerate.warehouse.destinations.destination import (
+    Staged,
+    check_writable,
+    new_columns,
+    parquet_writer,
+)
 from truerate.warehouse.faults import Passing, Rejected
 from truerate.warehouse.location import is_on_s3
 from truerate.warehouse.session import Session
 from truerate.warehouse.sources.listing import is_hidden
 from truerate.warehouse.sql import own_parquet, parquet_files
 from truerate.warehouse.stores import delta
-from truerate.warehouse.stores.folders import open_folder
+from truerate.warehouse.stores.folders import STAGING, open_folder
 
 _DATED, _WHOLE, _EMPTY = "score_date=", "data.parquet", f"{0:016}.parquet"
 # A whole date, or rows with one set of keys.
@@ -64,14 +69,23 @@ class ParquetFolder:
         folder = f"{table}/{_DATED}{day}"
         if isinstance(rows, Staged):
             file = _one_file(rows)
-            self._refuse_new_types(table, day, file)
-            self._files.put(f"{folder}/{_WHOLE}", file)
+            self._refuse_new_types(table, day, file, rows.version)
+            self._files.put(f"{folder}/{_file_name(rows.version)}", file)
         elif rows.num_rows:
-            keys = key and sha256(str(rows[key].to_pylist()).encode()).hexdigest()[:16]
-            name = f"{keys}.parquet" if key else _WHOLE
+            name = _file_name(key and str(rows[key].to_pylist()))
             self._files.write(f"{folder}/{name}", _as_parquet(rows))
         elif not key:
             self._files.delete_file(f"{folder}/{_WHOLE}")
+
+    def check_write(self, table: str, day: date, staged: Staged) -> bool:
+        self._refuse_new_types(table, day, staged.files[0].address, staged.version)
+        root = self._files.root
+        return check_writable(f"{root}/{STAGING}", f"{root}/{table}/{_DATED}{day}")
+
+    def delete(self, table: str, day: date) -> None:
+        folder = f"{table}/{_DATED}{day}"
+        for name in filter(_OWN_FILE.fullmatch, self._files.names(folder)):
+            self._files.delete_file(f"{folder}/{name}")
 
     def read(
         self,
@@ -101,7 +115,7 @@ class ParquetFolder:
         paths = (f"{folder}/{name}" for folder in folders for name in self._files.names(folder))
         return [f"{self.folder}/{path}" for path in paths if path.endswith(".parquet")]
 
-    def _refuse_new_types(self, table: str, day: date, file: str) -> None:
+    def _refuse_new_types(self, table: str, day: date, file: str, version: str | None) -> None:
         """Compare with the latest other date and, only for a column that it lacks, with all."""
 
         def types(files: list[str]) -> dict[str, str]:
@@ -109,8 +123,10 @@ class ParquetFolder:
             return dict(self._session.columns(f"from {rows}")) if files else {}
 
         others, given = [other for other in self._days(table) if other != str(day)], types([file])
+        same_day = self._files_of(table, [str(day)]) if version else []
+        other_versions = [each for each in same_day if not each.endswith(_file_name(version))]
         for days in (others[-1:], others):
-            if not new_columns(table, types(self._files_of(table, days)), given):
+            if not new_columns(table, types(self._files_of(table, days) + other_versions), given):
                 break
 
 
@@ -140,6 +156,10 @@ def dated_files(files: list[str], limit: int | None) -> str | None:
     rows = parquet_files(files, ", hive_partitioning = false, filename = 'truerate_file'")
     day = rf"regexp_extract(truerate_file, '{_DATED}([\d-]+)/[^/]*$', 1)::date as score_date"
     return f"select {day}, * exclude (truerate_file) from {rows}" + f" limit {limit}" * bool(limit)
+
+
+def _file_name(keys: str | None) -> str:
+    return f"{sha256(keys.encode()).hexdigest()[:16]}.parquet" if keys else _WHOLE
 
 
 def _as_parquet(rows: pa.Table) -> bytes:

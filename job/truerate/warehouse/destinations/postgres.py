@@ -6,7 +6,7 @@ from datetime import date
 
 import pyarrow as pa
 
-from truerate.errors import DataError, SettingsError
+from truerate.errors import DataError, SettingsError, WarehouseError
 from truerate.warehouse.destinations.destination import Staged, new_columns, signed
 from truerate.warehouse.session import Session
 from truerate.warehouse.sql import between, literal, literals, quote
@@ -51,14 +51,14 @@ class Postgres:
         self._server.transaction(lambda transaction: _fit(transaction, table, _dated(schema)))
 
     def write(self, table: str, day: date, rows: Staged | pa.Table, key: str | None) -> None:
-        if long := [name for name in rows.schema.names if len(name.encode()) > LONGEST_NAME]:
-            raise DataError(f"The column name {long[0]} is too long for PostgreSQL. Shorten it.")
         schema = _dated(rows.schema)
         batches = rows.batches() if isinstance(rows, Staged) else rows.to_batches()
         dated = (pa.record_batch([pa.repeat(day, len(b)), *b.columns], schema) for b in batches)
         old_rows = f"score_date = {literal(day)}"
         if key and isinstance(rows, pa.Table):
             old_rows += f" and {key} in ({literals(rows[key].to_pylist())})"
+        if isinstance(rows, Staged) and rows.version:
+            old_rows += f" and model_version = {literal(rows.version)}"
 
         def replace(transaction: Transaction) -> None:
             _lock(transaction, f"{table} {day}")
@@ -68,6 +68,35 @@ class Postgres:
         # In two transactions, so that readers wait only for new columns and never for the rows.
         target = self._server.transaction(lambda transaction: _fit(transaction, table, schema))
         self._server.transaction(replace)
+
+    def check_write(self, table: str, day: date, staged: Staged) -> bool:
+        def check(transaction: Transaction) -> None:
+            given, found = (
+                _types(transaction, _dated(staged.schema)),
+                _Table.find(transaction, table),
+            )
+            new_columns(table, found.types or {}, given)
+            if found.types is None:
+                rights = [f"has_schema_privilege({literal(found.schema)}, 'create')"]
+            else:
+                name = literal(str(found))
+                rights = [f"has_table_privilege({name}, '{to}')" for to in ("insert", "delete")]
+            if not transaction.rows(f"select {' and '.join(rights)}")[0][0]:
+                raise WarehouseError(
+                    f"This user may not write {found}. Grant create on the schema, and insert and "
+                    "delete on its tables."
+                )
+
+        self._server.transaction(check)
+        return True
+
+    def delete(self, table: str, day: date) -> None:
+        def delete(transaction: Transaction) -> None:
+            if (found := _Table.find(transaction, table)).types:
+                _lock(transaction, f"{table} {day}")
+                transaction.execute(f"delete from {found} where score_date = {literal(day)}")
+
+        self._server.transaction(delete)
 
     def read(
         self,
@@ -119,6 +148,8 @@ class _Table:
 
 
 def _dated(schema: pa.Schema) -> pa.Schema:
+    if long := [name for name in schema.names if len(name.encode()) > LONGEST_NAME]:
+        raise DataError(f"The column name {long[0]} is too long for PostgreSQL. Shorten it.")
     return schema.insert(0, pa.field("score_date", pa.date32()))
 
 
@@ -129,15 +160,17 @@ def _lock(transaction: Transaction, name: str) -> None:
     )
 
 
-def _fit(transaction: Transaction, name: str, schema: pa.Schema) -> _Table:
-    """Return the table, created or extended as these columns need.
-
-    ADBC copies bytes without converting them, so the types must be those that it would choose.
-    """
+def _types(transaction: Transaction, schema: pa.Schema) -> dict[str, str]:
+    """Return the types that ADBC would choose. It copies bytes without converting them."""
     transaction.ingest("truerate_new", schema, [], temporary=True)
     given = _Table.find(transaction, "truerate_new", "'pg_temp'::name").types or {}
     transaction.execute("drop table pg_temp.truerate_new")
-    table = _Table.find(transaction, name)
+    return given
+
+
+def _fit(transaction: Transaction, name: str, schema: pa.Schema) -> _Table:
+    """Return the table, created or extended as these columns need."""
+    given, table = _types(transaction, schema), _Table.find(transaction, name)
     if not new_columns(name, table.types or {}, given):
         return table
     _lock(transaction, name)

@@ -1,6 +1,6 @@
 """The output tables, wherever they live."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from datetime import date, timedelta
 from functools import partial
@@ -14,7 +14,7 @@ from truerate.settings import Settings
 from truerate.warehouse.destinations.destination import Destination, Staged
 from truerate.warehouse.destinations.parquet import ParquetFolder
 from truerate.warehouse.location import Kind, Location, is_on_s3
-from truerate.warehouse.output.tables import OWNER, SCHEMAS, as_table
+from truerate.warehouse.output.tables import IN_ALL_SCORES, OWNER, SCHEMAS, as_table
 from truerate.warehouse.session import Row, Session, open_session
 from truerate.warehouse.sql import literal, own_parquet, quote
 from truerate.warehouse.stores.folders import STAGING
@@ -38,8 +38,22 @@ class Output:
         return scratch_folder(Path(folder, STAGING) if folder and not is_on_s3(folder) else None)
 
     def publish(self, table: str, day: date, staged: Staged) -> None:
-        """Replace one date of a table with staged files, whole or not at all."""
+        """Replace one date of a table with staged files, whole or not at all.
+
+        If they have a `version`, other versions' rows stay.
+        """
         self._write(table, day, staged, None)
+
+    def check_publish(self, table: str, day: date, staged: Staged) -> bool:
+        """Raise what `publish` would, and change nothing. Tell if the right to was checked."""
+        check = partial(self.destination.check_write, table, day, staged)
+        return self.session.retrying(check, f"check {table}")
+
+    def delete(self, table: str, day: date) -> None:
+        """Remove a date's rows from a table, if it has any."""
+        self._columns.pop(table, None)
+        delete = partial(self.destination.delete, table, day)
+        self.session.retrying(delete, f"delete {table} for {day}")
 
     def replace(self, table: str, day: date, rows: pa.Table | Iterable[Mapping[str, Any]]) -> None:
         self._write(table, day, as_table(table, rows), None)
@@ -93,7 +107,7 @@ class Output:
     def read_or_empty(self, table: str, first: date | None = None, last: date | None = None) -> str:
         if select := self.read(table, first, last):
             return select
-        schema = SCHEMAS.get(table, pa.schema([("run_id", pa.string())]))
+        schema = SCHEMAS.get(table, IN_ALL_SCORES)
         return (
             f"select null::date as score_date, * from {self.session.register(schema.empty_table())}"
         )
@@ -146,6 +160,30 @@ class Output:
         days = [first] if first == last else self.attempted(first, last)
         found = ((day, self.first_row("scores", day)) for day in days)
         return {day: row["model_version"] for day, row in found if row}
+
+    def pruned(self, first: date, last: date, *, scored: Collection[date]) -> set[date]:
+        """Return the dates that were published once, and are not among the `scored` ones now."""
+        if not (gone := set(self.attempted(first, last)) - set(scored)):
+            return set()
+        runs = self.rows("runs", min(gone), max(gone), "score_date, command, outcome")
+        published = [r for r in runs if (r["command"], r["outcome"]) == ("score", "succeeded")]
+        monitored = self.rows("monitoring", min(gone), max(gone), "distinct score_date")
+        return gone & {row["score_date"] for row in published + monitored}
+
+    def shadowed(self, first: date, last: date) -> set[tuple[date, str]]:
+        """Return each date and version that has shadow scores."""
+        columns = "score_date", "model_version"
+
+        def read() -> list[Row]:
+            select = self.read("shadow_scores", first, last, needed=columns)
+            return (
+                self.session.rows(f"select distinct {quote(*columns)} from ({select})")
+                if select
+                else []
+            )
+
+        rows = self.session.retrying(read, "read shadow_scores")
+        return {(row["score_date"], row["model_version"]) for row in rows}
 
     def first_row(self, table: str, day: date) -> Row | None:
         """Return any one row of a date, without reading the rest."""

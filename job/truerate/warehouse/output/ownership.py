@@ -5,9 +5,7 @@ from datetime import UTC, datetime
 
 from truerate.errors import SettingsError, listing
 from truerate.warehouse.output.output import Output
-from truerate.warehouse.output.tables import OWNER, SCHEMAS, SCORE_TABLES
-
-_IN_ALL_SCORES = {"score_date", "predicted_class", "model_version", "run_id"}
+from truerate.warehouse.output.tables import IN_ALL_SCORES, OWNER, SCHEMAS, SCORE_TABLES
 
 
 class OtherProject(SettingsError):
@@ -44,7 +42,7 @@ def require_own_tables(output: Output, tables: Iterable[str]) -> None:
 
 def _has_our_columns(table: str, columns: Mapping[str, str]) -> bool:
     if table in SCORE_TABLES:
-        return columns.keys() >= _IN_ALL_SCORES
+        return columns.keys() >= {"score_date", *IN_ALL_SCORES.names}
     ours = ["score_date", *SCHEMAS[table].names]
     return list(columns)[: len(ours)] == ours  # a user may have added more
 

@@ -101,6 +101,8 @@ SCHEMAS = {
     OWNER: _schema(("name", _TEXT), ("claimed_at", _TIME)),  # the project's name, if it has one
 }
 SCORE_TABLES = ("scores", "shadow_scores")
+# What a query can count on in either, even before it has rows.
+IN_ALL_SCORES = _schema(("predicted_class model_version run_id", _TEXT))
 TABLES = (*SCORE_TABLES, *SCHEMAS)
 
 
