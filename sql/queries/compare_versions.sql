@@ -1,4 +1,5 @@
 -- One row per class for each of the versions $a and $b, over the labelled dates that it scored.
+-- Those are different dates, so the world differs too. `truerate compare` uses the same rows.
 select
     model_version,
     class,
