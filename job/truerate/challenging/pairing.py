@@ -18,7 +18,7 @@ from truerate.calibration.metrics import log_loss
 from truerate.challenging.dates import Challenger
 from truerate.challenging.verdict import N_BUCKETS, LossSums
 from truerate.columns.classes import Classes
-from truerate.monitoring.comparison import _feed_is_dead
+from truerate.monitoring.comparison import feed_is_dead
 from truerate.monitoring.labels import Published, join_labels, read_labels
 from truerate.project import Project
 from truerate.settings import Settings
@@ -67,7 +67,7 @@ class _Coverage:
         by_name = dict(zip(classes.output_names, means, strict=True))
         counts = {"n_matched": self.n_matched, "n_compared": self.n_compared}
         overall = [counts | {"predicted_mean": by_name[n]} for n in details.classes.output_names]
-        return not _feed_is_dead(pa.Table.from_pylist(overall), details, settings)
+        return not feed_is_dead(pa.Table.from_pylist(overall), details, settings)
 
 
 def pair_date(

@@ -36,7 +36,7 @@ def compare(project: Project, published: Published, joined: str, *, mature: bool
     """Return the figures of a query from `join_labels`. They have no statuses yet."""
     session, settings, details = project.session, project.settings, published.details
     rows, reliability, deciles = _aggregate(session, published, joined, mature=mature)
-    if mature and _feed_is_dead(overall_rows(rows), details, settings):
+    if mature and feed_is_dead(overall_rows(rows), details, settings):
         rows = with_column(rows, "n_labelled", [0] * len(rows))
         rows = with_column(rows, "predicted_mean_labelled", [None] * len(rows))
     rows = _blank_where_unlabelled(rows, min_coverage=settings.min_coverage)
@@ -148,7 +148,7 @@ def _stacked(table: str, pieces: list[pa.Table]) -> pa.Table:
     return pa.concat_tables(pieces).combine_chunks() if pieces else SCHEMAS[table].empty_table()
 
 
-def _feed_is_dead(overall: pa.Table, details: Details, settings: Settings) -> bool:
+def feed_is_dead(overall: pa.Table, details: Details, settings: Settings) -> bool:
     """Tell whether the labels named no row, where the model expected them to name many."""
     if overall["n_matched"][0].as_py():
         return False
