@@ -42,12 +42,14 @@ def test_reasons_push_towards_the_assigned_or_else_the_likeliest_class(project, 
         int
     ) * (n_classes > 2)
     expected = contributions(customers(), n_classes)[np.arange(600), outputs, :3]
-    assert_allclose(scores.filter(regex="[123]_shap"), -np.sort(-expected), atol=1e-5)
-    assert scores.reason_1.tolist() == [FEATURES[i] for i in expected.argmax(axis=1)]
+    ranked = -np.sort(-expected)
+    pushes = np.where(ranked > 0, ranked, np.nan)
+    assert_allclose(scores.filter(regex="[123]_shap"), pushes, atol=1e-5)
+    first = np.where(ranked[:, 0] > 0, np.array(FEATURES)[expected.argmax(axis=1)], None).tolist()
+    assert scores.reason_1.fillna("").tolist() == [name or "" for name in first]
     assert scores.reason_4.isna().all()  # there are only three features
     assert (
-        truerate.load(project.settings).score(customers(), reasons=1)["reason_1"].to_list()
-        == scores.reason_1.tolist()
+        truerate.load(project.settings).score(customers(), reasons=1)["reason_1"].to_list() == first
     )
 
 

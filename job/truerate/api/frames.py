@@ -33,7 +33,7 @@ class Model:
         self, data: Any, *, columns: Sequence[str] | None = None, reasons: int = 0
     ) -> pl.DataFrame:
         """Return `probability`, `margin` and `predicted_class` as in `scores`, row for row."""
-        bundle = self._bundle
+        bundle, texts = self._bundle, self._settings.reason_texts
         names = [*bundle.classes.columns("probability"), *bundle.classes.columns("margin")]
 
         def score(chunk: Batch) -> pl.DataFrame:
@@ -43,7 +43,7 @@ class Model:
             )
             series.append(self._classes.gather(prediction.assigned))
             for name, array in (
-                reason_columns(bundle, prediction, reasons).items() if reasons else ()
+                reason_columns(bundle, prediction, reasons, texts).items() if reasons else ()
             ):
                 series.append(pl.Series(name, array).cast(float if "shap" in name else str))
             return pl.DataFrame(series)

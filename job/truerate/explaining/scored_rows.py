@@ -11,7 +11,7 @@ from truerate.bundle.bundle import Bundle
 from truerate.columns.features import Inputs
 from truerate.columns.keys import key_columns
 from truerate.errors import DataError, NoRows, SettingsError
-from truerate.explaining.reasons import explained_outputs
+from truerate.explaining.reasons import explained_outputs, reason_groups, summed_by_reason
 from truerate.model.interface import Explained
 from truerate.project import Project
 from truerate.warehouse.queries.query import Query
@@ -30,6 +30,12 @@ class Contribution:
 
 
 @dataclass(frozen=True)
+class Reason:
+    reason: str
+    shap: float
+
+
+@dataclass(frozen=True)
 class RowExplanation:
     """`base_margin` and the contributions sum to what `sums_to` names, which is mostly `margin`."""
 
@@ -42,6 +48,7 @@ class RowExplanation:
     base_margin: float
     contributions: list[Contribution]  # largest first
     sums_to: Explained
+    reasons: list[Reason]  # as in `scores`, strongest first; empty without `reason_texts`
 
 
 def _features(rows: Rows, rest: str) -> pa.Table:
@@ -51,6 +58,10 @@ def _features(rows: Rows, rest: str) -> pa.Table:
 def sample_features(
     session: Session, bundle: Bundle, data: str | pa.Table | None, day: date
 ) -> Inputs:
+    return bundle.contract.read(sample_table(session, data, day, SAMPLE_ROWS))
+
+
+def sample_table(session: Session, data: str | pa.Table | None, day: date, n_rows: int) -> pa.Table:
     def sample() -> pa.Table:
         if isinstance(data, pa.Table):
             rows = Rows.of_table(session, data)
@@ -61,12 +72,12 @@ def sample_features(
                 if data
                 else query.open_date(session, day, day)
             )
-        table = _features(rows, f"using sample reservoir({SAMPLE_ROWS} rows) repeatable (0)")
+        table = _features(rows, f"using sample reservoir({n_rows} rows) repeatable (0)")
         if not table.num_rows:
             raise NoRows(f"{rows.name} has no rows for {day}.")
         return table
 
-    return bundle.contract.read(session.retrying(sample, "read the features"))
+    return session.retrying(sample, "read the features")
 
 
 def explain_scored_row(project: Project, values: Sequence[str], day: date) -> RowExplanation:
@@ -99,6 +110,9 @@ def explain_scored_row(project: Project, values: Sequence[str], day: date) -> Ro
     explainer, inputs = bundle.model.explainer(), prediction.inputs
     index, positions = int(explained_outputs(bundle, prediction)[0]), inputs.positions
     shap = explainer.contributions(inputs, index)[:, 0]
+    texts = project.settings.reason_texts
+    groups = reason_groups(bundle, texts) if texts else {}
+    reasons = map(Reason, groups, summed_by_reason(shap, groups).tolist(), strict=True)
     return RowExplanation(
         day,
         bundle.version,
@@ -115,4 +129,5 @@ def explain_scored_row(project: Project, values: Sequence[str], day: date) -> Ro
             if i in positions
         ],
         explainer.sums_to,
+        sorted((each for each in reasons if each.shap > 0), key=lambda each: -each.shap),
     )
