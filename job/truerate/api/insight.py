@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from truerate.api.context import Config, Day, as_date, settings_of
+from truerate.api.query_values import scope_of
 from truerate.api.tables import as_rows
 from truerate.bundle.store import Store
 from truerate.errors import DataError, SettingsError, TruerateError, listing
@@ -18,7 +19,6 @@ from truerate.project import open_project
 from truerate.secrets import read_text
 from truerate.settings import Settings
 from truerate.warehouse import sql
-from truerate.warehouse.output.drift import drift_start
 from truerate.warehouse.output.tables import TABLES
 from truerate.warehouse.queries.paths import from_folder
 from truerate.warehouse.queries.query import tables_named
@@ -41,8 +41,8 @@ def query(text: str | Path, /, config: Config = None, **parameters: object) -> p
 def run_query(text: str, settings: Settings, parameters: Mapping[str, object]) -> pl.DataFrame:
     import polars as pl
 
-    is_drift = text == "drift"
-    if text in ready_queries():
+    ready = text if text in ready_queries() else None
+    if ready:
         text = sql.packaged(f"queries/{text}")
     elif text.endswith(".sql"):
         text = read_text(Path(text))
@@ -50,31 +50,19 @@ def run_query(text: str, settings: Settings, parameters: Mapping[str, object]) -
         raise SettingsError(f"{text} is not SQL or one of {listing(ready_queries())}.")
     with open_project(settings) as project:
         session, output = project.session, project.output
-        values: dict[str, object] = {"n": 10, "column": next(iter(settings.id), None)}
-        if {"date", "by"} & (sql.parameters(text) - parameters.keys()) and (
-            day := output.last_date("scores")
-        ):
-            filled = (
-                k for k, v in (output.first_row("scores", day) or {}).items() if v is not None
-            )
-            values |= {"date": day, "by": next(k for k in filled if k.startswith("probability"))}
-        first = last = None  # of the dates that are read
-        if is_drift:
-            asked = {name.lower(): str(value) for name, value in parameters.items() if value}
-            last = as_date(asked.get("end"), output.last_date("scores") or settings.today())
-            first = as_date(asked.get("start"), drift_start(last))
-            values |= {"start": first, "end": last, "class": ""}
-        given = {
-            k.lower(): str(v) for k, v in [*values.items(), *parameters.items()] if v is not None
-        }
-        if absent := sql.parameters(text) - given.keys():
+        given = {k.lower(): str(v) for k, v in parameters.items() if v is not None}
+        wanted = sql.parameters(text)
+        scope = scope_of(output, wanted, given, ready=ready)
+        if absent := wanted - scope.values.keys():
+            if ready and "date" in wanted and not output.last_date("scores"):
+                raise DataError(f"{ready} needs scores, and there are none. Run `truerate run`.")
             raise SettingsError(f"The query needs a value: --param {min(absent)}=VALUE")
         session.secrets.add_literals(sql.strings(text))
-        filled_in = sql.with_values(text, given)
+        filled_in = sql.with_values(text, scope.values)
 
         def answer() -> pa.Table:
             for table in tables_named(session, filled_in) & set(TABLES):
-                session.define(table, output.read_or_empty(table, first, last))
+                session.define(table, output.read_or_empty(table, scope.first, scope.last))
             return session.table(";".join(from_folder(session, sql.statements(filled_in))))
 
         return pl.DataFrame(session.retrying(answer, "run the query"))

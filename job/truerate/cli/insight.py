@@ -1,6 +1,6 @@
 """Commands that look into the output and the model."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -32,7 +32,13 @@ def report(
     }
 
 
-@command(printing.explanation)
+def _show_explanation(result: Any) -> None:
+    printing.explanation(result)
+    if not isinstance(result, list) and result.reasons:
+        print_table(Table.of("As reasons", map(asdict, result.reasons)))
+
+
+@command(_show_explanation)
 def explain(
     id_: Annotated[
         list[str] | None,
@@ -73,8 +79,9 @@ def query(
     sql: Annotated[
         str,
         typer.Argument(
-            help="SQL, a .sql file, or one of compare_versions, drift, drift_by_month, "
-            "drift_by_week, history, top and worst_segments."
+            help="SQL, a .sql file, or one of class_shares, compare_versions, drift, "
+            "drift_by_month, drift_by_week, history, latest, latest_estimates, lift, top, "
+            "vintages and worst_segments."
         ),
     ],
     param: Annotated[
