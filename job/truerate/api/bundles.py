@@ -9,10 +9,13 @@ from typing import Any
 
 from truerate.api.context import Config, settings_of
 from truerate.api.tables import as_rows
+from truerate.api.versions import log_changes
 from truerate.bundle.bundle import Bundle
+from truerate.bundle.changes import Changes
 from truerate.bundle.store import Store
 from truerate.calibration.calibrators import method_name
 from truerate.errors import ModelError
+from truerate.explaining.promotion import changes_between
 from truerate.project import open_project
 from truerate.settings import Method, Settings
 from truerate.training import compare as comparing
@@ -35,6 +38,7 @@ class Made:
     fallback_reason: str | None  # why the engine cannot score it, if it cannot
     evaluation: Evaluation | None = None
     notes: tuple[str, ...] = ()  # how the model and the rows were read
+    changes: Changes | None = None  # from the version that it replaced as current
 
 
 def calibrate(
@@ -125,11 +129,15 @@ def not_a_classifier(objective: str) -> ModelError:
 
 def save(bundle: Bundle, settings: Settings, promote: bool) -> Made:
     store, manifest = Store(settings), bundle.manifest
+    previous = store.current() if promote else None
     version = store.save(bundle, promote=promote)
+    if changes := changes_between(settings, previous, version) if previous else None:
+        log_changes(changes)
     return Made(
         version,
         store.current() == version,
         method_name(manifest.calibrator),
         manifest.decision.rule,
         bundle.model.fallback_reason,
+        changes=changes,
     )

@@ -1,9 +1,10 @@
 """The `artifacts` folder: versions that never change, and which of them is current."""
 
+import logging
 import re
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 from hashlib import sha256
@@ -11,11 +12,14 @@ from threading import Lock
 
 from truerate.bundle.bundle import Bundle
 from truerate.bundle.manifest import Manifest, dump_manifest, parse_manifest
-from truerate.errors import ModelError, listing
+from truerate.bundle.promotions import PROMOTIONS, Promotion, new_record_path
+from truerate.errors import ModelError, TruerateError, listing
 from truerate.settings import Settings
 from truerate.warehouse.faults import Patience, explained
 from truerate.warehouse.location import Location, is_on_s3
 from truerate.warehouse.stores.folders import folder_address, open_folder
+
+log = logging.getLogger(__name__)
 
 CURRENT, MANIFEST = "CURRENT", "manifest.json"
 
@@ -49,12 +53,30 @@ class Store:
         return sorted(filter(_VERSION.fullmatch, names), key=_number)
 
     def versions(self) -> dict[str, Manifest]:
-        """Return the versions, oldest first. One that is half saved has no manifest yet."""
-        return {name: found for name in self._names() if (found := self.manifest(name))}
+        """Return the versions, oldest first. One that is half saved has no manifest yet.
+
+        A damaged one is left out with a warning, so that it cannot hide the way back.
+        """
+        versions = {}
+        for name in self._names():
+            try:
+                if found := self.manifest(name):
+                    versions[name] = found
+            except ModelError as error:
+                log.warning("%s", error)
+        return versions
 
     def manifest(self, version: str) -> Manifest | None:
         written = self._read(f"{version}/{MANIFEST}")
         return None if written is None else parse_manifest(written, version)
+
+    def require_manifest(self, version: str) -> Manifest:
+        if not (manifest := self.manifest(version)):
+            raise ModelError(
+                f"Version {version} is not in {self._shown}. Restore it. To score with another "
+                "version in its place, name one from `truerate models` with --model."
+            )
+        return manifest
 
     def has(self, version: str) -> bool:
         return version in self._names()
@@ -100,11 +122,7 @@ class Store:
 
     def _load(self, name: str) -> Bundle:
         if name not in self._loaded:
-            if not (manifest := self.manifest(name)):
-                raise ModelError(
-                    f"Version {name} is not in {self._shown}. Restore it. To score with another "
-                    "version in its place, name one from `truerate models` with --model."
-                )
+            manifest = self.require_manifest(name)
             content = self._read(f"{name}/{manifest.model.file}") or b""
             if sha256(content).hexdigest() != manifest.model.sha256:
                 raise ModelError(
@@ -123,13 +141,38 @@ class Store:
         self._write(f"{name}/{manifest.model.file}", bundle.content)
         self._write(f"{name}/{MANIFEST}", written)
         if promote or not self.current():
-            self.promote(name)
+            self.promote(name, by=manifest.made_by)
         return name
 
-    def promote(self, version: str) -> str:
-        name = self.load(version).version
+    def promote(self, version: str, *, by: str = "promote") -> Promotion:
+        """Make a version current, and record it. Only a fault of that version can refuse it."""
+        name, previous = self.load(version).version, None
+        with suppress(TruerateError):
+            previous = self.current()
         self._write(CURRENT, f"{name}\n".encode())
-        return name
+        promotion = Promotion(datetime.now(UTC), name, previous, by)
+        try:
+            self._write(new_record_path(promotion.promoted_at), promotion.to_json())
+        except TruerateError as error:
+            log.warning("%s is current, but that could not be recorded. %s", name, error)
+        return promotion
+
+    def promotions(self) -> list[Promotion]:
+        """Return the promotions, oldest first. What cannot be read is left out, with a warning."""
+        promotions = []
+        try:
+            names = self._patience.retrying(
+                lambda: self._folder.names(PROMOTIONS), "list the promotions", self._secrets
+            )
+        except TruerateError as error:
+            log.warning("%s", error)
+            return []
+        for path in (f"{PROMOTIONS}/{name}" for name in names if name.endswith(".json")):
+            try:
+                promotions.append(Promotion.from_json(self._read(path) or b""))
+            except TruerateError, ValueError:
+                log.warning("The record %s in %s cannot be read.", path, self._shown)
+        return sorted(promotions, key=lambda each: each.promoted_at)
 
 
 def _number(version: str) -> int:
