@@ -3,6 +3,7 @@
 from datetime import timedelta
 
 import lightgbm
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose
 
@@ -65,6 +66,17 @@ def test_each_version_replaces_only_its_own_shadows_and_a_date_can_go(watched, r
     assert watched.run(day(1)).scored.n_rows == 500
 
 
+def test_deltas_own_reader_sees_each_versions_shadows(project):
+    deltalake = pytest.importorskip("deltalake")
+    versions = [rival(project, [name])[0] for name in ("age", "spend")]
+    project.set(output="delta://lake", challengers=versions).run()
+
+    table = deltalake.DeltaTable(project.folder / "lake/shadow_scores")
+    select = "select model_version, count(*) as n from shadows group by 1 order by 1"
+    found = deltalake.QueryBuilder().register("shadows", table).execute(select).read_all()
+    assert pa.table(found).to_pylist() == [{"model_version": each, "n": 600} for each in versions]
+
+
 def test_published_tables_are_equal_with_and_without_challengers(watched):
     def published():
         varying = "('run_id', 'started_at', 'finished_at', 'attempt')"
@@ -76,6 +88,7 @@ def test_published_tables_are_equal_with_and_without_challengers(watched):
             if table != "shadow_scores"
         }
 
+    watched.set(threads=1)  # on several, the order of monitoring's sums moves their last bits
     watched.set(segments=["region"], reasons=1).write_days([with_extra(seed=n) for n in range(2)])
     version, _ = rival(watched)
     watched.backfill(2)
@@ -108,7 +121,7 @@ def test_a_challengers_fault_costs_neither_the_night_nor_another(project, extra,
 
 
 def test_a_challenger_with_another_calibrator_scores_as_it_would_alone(project):
-    version = project.adopt(data="rows.parquet", method="platt", promote=False).version
+    version = project.adopt(data=customers(shift=1), method="platt", promote=False).version
     project.set(challengers=[version]).run()
     select = "select id, probability, margin, predicted_class from {} order by id"
     shadow = project.sql(select.format("shadow_scores")).rows()

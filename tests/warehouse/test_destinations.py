@@ -42,8 +42,8 @@ def many_rows(project):
 
 def results(project, on=DAY, table="scores"):
     """Return the rows and distinct ids of each run that has scores on a date."""
-    select = f"select count(*), count(distinct id) from {table} where score_date = '{on}' group by run_id"
-    return project.sql(select).rows()
+    rows = f"{table} where score_date = '{on}'"
+    return project.sql(f"select count(*), count(distinct id) from {rows} group by run_id").rows()
 
 
 WHOLE = [(100_000, 100_000)], [(120_000, 120_000)]

@@ -85,11 +85,11 @@ class ShadowNight:
         project, job = self._project, self._job
         for bundle in self._challengers:
             with self._guarded(bundle.version):
-                parts = self._parts
+                # Published files are hard links into `scratch`, so no name there may be used again.
+                parts, own = self._parts, scratch / bundle.version
+                own.mkdir()
                 if parts is None:  # a read for each, so that one's column cannot cost another
-                    alone = scratch / bundle.version
-                    alone.mkdir()
-                    parts = list(filter(None, stager(project, job, [self._bundle, bundle], alone)))
+                    parts = list(filter(None, stager(project, job, [self._bundle, bundle], own)))
                 shadows, feeds = [part.shadows[bundle.version] for part in parts], Tally()
                 for shadow in shadows:
                     if shadow.failure:
@@ -97,7 +97,7 @@ class ShadowNight:
                     count_feeds(feeds, shadow.feeds)
                 files = tuple(shadow.file for shadow in shadows if shadow.file)
                 patience = project.session.patience
-                staged = Staged(files, shadows[0].schema, scratch, patience, bundle.version)
+                staged = Staged(files, shadows[0].schema, own, patience, bundle.version)
                 require_own_tables(project.output, ["shadow_scores"])
                 write("shadow_scores", job.day, staged)
                 self.versions.append(bundle.version)
