@@ -66,20 +66,13 @@ def nights():
 
 def challenger():
     """One challenger against none on `binary`. It has a tree fewer, so it shares no margins."""
-    import lightgbm
-    import xgboost
-
     workload = WORKLOADS["binary"]
     folder = workload.project(NIGHTS["binary"])
     with tempfile.TemporaryDirectory() as own:
         artifacts, file = Path(own, "artifacts"), Path(own, Path(workload.model_file).name)
         shutil.copytree(folder / truerate.Settings.load(folder).artifacts, artifacts)
-        if workload.library == "xgboost":
-            booster = xgboost.Booster(model_file=workload.model_file)
-            booster[: booster.num_boosted_rounds() - 1].save_model(file)
-        else:
-            booster = lightgbm.Booster(model_file=workload.model_file)
-            booster.save_model(file, num_iteration=booster.current_iteration() - 1)
+        booster = workload.booster()
+        booster.save_model(file, num_iteration=booster.current_iteration() - 1)
         settings = truerate.Settings.load(folder, artifacts=str(artifacts))
         version = truerate.import_model(file, settings, method="none").version
         env = os.environ | {"TRUERATE_ARTIFACTS": str(artifacts), "TRUERATE_OUTPUT": f"{own}/out"}

@@ -88,6 +88,11 @@ def test_each_ready_query_runs_by_name(history):
     assert ask("compare_versions", a="v1", b=newest)["n_rows"].to_list() == [7200] * 3 + [900] * 3
     assert ask("top")[f"probability_{HOSTILE}"].is_sorted(descending=True)
     assert ask("drift")["n_rows"].to_list() == [9000] * 3
+    assert ask("latest")["rank"].to_list() == list(range(1, 901))
+    assert ask("class_shares")["share"].is_between(0, 1).all()
+    assert ask("lift")["decile"].max() == 10
+    assert ask("latest_estimates").is_empty()  # these two need `events`
+    assert ask("vintages").is_empty()
     assert asked == set(ready_queries())
 
 

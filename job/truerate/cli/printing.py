@@ -1,7 +1,7 @@
 """Each result, for a person."""
 
 from collections import Counter
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 from truerate.cli.backfills import backfill_summary
@@ -32,13 +32,6 @@ def say(*lines: object) -> None:
 
 def records(result: list[Any]) -> None:
     print_table(Table.of("", map(asdict, result))) if result else say("There are none yet.")
-
-
-def versions(result: list[Any]) -> None:
-    def in_words(origin: dict[str, str]) -> str:
-        return ", ".join(f"{key} {value}" for key, value in origin.items())
-
-    records([replace(each, origin=in_words(each.origin)) for each in result])
 
 
 def files(paths: list[Path]) -> None:

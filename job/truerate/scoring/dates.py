@@ -113,13 +113,7 @@ def require_dated(project: Project, query: Query, period: Period, *, instead: st
 def score_plan(
     project: Project, plan: Plan, score_date: DateScorer, challengers: Challengers
 ) -> Scored:
-    query, period, jobs, scored, missed = (
-        plan.query,
-        plan.period,
-        plan.jobs,
-        plan.scored,
-        plan.missed,
-    )
+    period, jobs, scored, missed = plan.period, plan.jobs, plan.scored, plan.missed
     with ExitStack() as stack:
         stager: Stager = stage_here
         if project.settings.scheduler and jobs:
@@ -141,7 +135,7 @@ def score_plan(
             if advance:
                 advance(1)
     if scored.without_rows and not scored.nights and not scored.already_scored:
-        raise NoRows(f"{query.name} has no rows from {period.first} to {period.last}.")
+        raise NoRows(f"{plan.query.name} has no rows from {period.first} to {period.last}.")
     if scored.without_rows:
         log.warning("These dates have no rows: %s.", listing(scored.without_rows))
     return scored
