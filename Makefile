@@ -53,6 +53,7 @@ bench-all: bench
 	$(BENCH).alerts
 	$(BENCH).estimates $(wildcard $(DATA)/events)
 	$(BENCH).horizons
+	$(BENCH).challengers
 	$(if $(DATA),$(BENCH).training $(DATA))
 
 image-check:
