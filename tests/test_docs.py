@@ -114,4 +114,6 @@ def test_every_link_leads_somewhere(page):
         assert (page.parent / path).exists()
         if anchor:
             headings = re.findall(r"^#+ (.*)", (page.parent / path).read_text(), re.MULTILINE)
-            assert anchor in [heading.lower().replace(" ", "-").rstrip("?") for heading in headings]
+            assert anchor in [
+                re.sub("[`?]", "", each.lower()).replace(" ", "-") for each in headings
+            ]

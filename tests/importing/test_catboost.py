@@ -45,7 +45,8 @@ def test_it_gives_its_librarys_probabilities_and_shap_values(empty, saved_as, n_
     scores = empty.scores()
     output = 0 if n_classes == 2 else scores.predicted_class
     pushes = theirs[np.arange(len(rows)), output, :-1]
-    assert_allclose(scores.reason_1_shap, pushes.max(axis=1), atol=1e-6)
+    strongest = pushes.max(axis=1)
+    assert_allclose(scores.reason_1_shap, np.where(strongest > 0, strongest, np.nan), atol=1e-6)
 
 
 @pytest.mark.parametrize("with_data", [False, True])

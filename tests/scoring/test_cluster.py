@@ -157,7 +157,7 @@ def test_a_worker_that_is_killed_halfway_changes_nothing(project, tmp_path):
             "score", "--date", DAY, "--scheduler", cluster.address
         )
         eventually(lambda: next(project.folder.glob("again/_staging/*/*/*.part")))
-        eventually(lambda: next(temporary.glob("truerate-run-*/scores.part")))
+        eventually(lambda: next(temporary.glob("truerate-run-*/**/v1-*.part")))
         doomed.send_signal(signal.SIGKILL)
         cluster.add_worker()
 

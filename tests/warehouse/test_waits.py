@@ -132,7 +132,7 @@ def test_sigterm_stops_a_run_cleanly(project, output, tmp_path):
     process = project.query_file("features", ENDLESS).start(
         "run", "--date", DAY, env={"TMPDIR": str(tmp_path)}
     )
-    eventually(lambda: next(tmp_path.rglob("scores.part")))
+    eventually(lambda: next(tmp_path.rglob("v1-*.part")))
 
     assert stopped_within_ten_seconds(process)
 

@@ -94,7 +94,7 @@ def test_a_wrapped_model_is_stored_as_plain_data_and_gives_its_own_numbers(empty
         "manifest.json",
         "model.npz",
     }
-    assert set(empty.scores().reason_1) <= set(FEATURES)
+    assert set() < set(empty.scores().reason_1.dropna()) <= set(FEATURES)
 
 
 @pytest.mark.parametrize("last", [lgbm, forest, LogisticRegression])
