@@ -9,6 +9,7 @@ import pytest
 from sklearn.metrics import brier_score_loss, log_loss, roc_auc_score
 
 import truerate
+from tests.outputs import location
 from tests.projects import DAY, FEATURES, classifier, customers, day
 
 N_DAYS = 4
@@ -157,3 +158,13 @@ def test_many_rows_in_chunks_and_in_a_database_give_the_same_figures(empty, monk
     assert coarse.class_shares == exact.class_shares
     figures = [astuple(each.performance[0].challenger) for each in (coarse, exact)]
     assert figures[0] == pytest.approx(figures[1], rel=0.01)  # near scores count as tied
+
+
+@pytest.mark.parametrize("kind", ["delta", "s3", "postgres"])
+def test_a_warehouse_gives_the_librarys_log_loss(empty, request, kind):
+    rows, model = published(empty, output=location(request, kind)), weak()
+    shadow(empty, model)
+
+    found = compare(empty).log_loss.challenger
+
+    assert found == pytest.approx(log_loss(rows.label, model.predict_proba(rows[FEATURES])))

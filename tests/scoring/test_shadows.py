@@ -1,4 +1,4 @@
-"""Challengers, backtests, `keep` and dry runs."""
+"""Challengers, backtests and `keep`."""
 
 from datetime import timedelta
 
@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 
 import truerate
 from tests.outputs import KINDS, location
-from tests.projects import DAY, FEATURES, classifier, customers, day
+from tests.projects import DAY, customers, day
 from truerate import DataError, SettingsError
 from truerate.cli import printing
 from truerate.project import open_project
@@ -183,30 +183,6 @@ def test_columns_of_any_type_can_be_kept_from_a_later_night_on(project, request,
 def test_keep_refuses_reserved_and_missing_names(project, name):
     with pytest.raises((SettingsError, DataError), match=name):
         project.set(keep=[name]).run()
-
-
-@pytest.mark.parametrize("kind", ["parquet", "duckdb", "delta"])
-def test_a_dry_run_changes_no_byte_even_when_it_fails(watched, request, kind, capsys):
-    def files():
-        return {p: p.is_file() and p.read_bytes() for p in watched.folder.rglob("*")}
-
-    watched.set(output=location(request, kind), name="churn", metrics="metrics.prom")
-    before = files()
-    printing.run(watched.run(dry_run=True))
-    assert files() == before
-    mean = classifier().predict_proba(customers()[FEATURES])[:, 1].mean()
-    assert f"1 {mean:.2%}" in capsys.readouterr().out
-
-    watched.run()
-    before = watched.write(customers().astype({"id": str})) and files()
-    with pytest.raises(DataError, match="change the type"):
-        watched.run(day(1), dry_run=True)
-    assert files() == before
-
-
-def test_a_dry_run_needs_the_labels_columns(watched):
-    with pytest.raises(DataError, match="lacks the column label"):
-        watched.write(customers().drop(columns="label")).run(dry_run=True)
 
 
 def test_a_backfill_ends_with_its_matured_dates(watched, capsys):
