@@ -12,6 +12,7 @@ from benchmarks.event_worlds import World, seen_on
 from truerate.bundle.timing import Timing
 from truerate.monitoring.early import pace
 from truerate.monitoring.early.ages import checkpoints, is_due
+from truerate.monitoring.early.estimates import Nowcast
 from truerate.monitoring.early.timing import learn_baseline
 from truerate.monitoring.early.triangle import RunOff, Triangle
 
@@ -118,3 +119,29 @@ def test_the_warning_is_quiet_until_new_rows_shift():
 
     assert not any(warnings_by_night(world.simulate(rng, 0), range(120, world.shift_day, 2)))
     assert delay(world, rng, longest=30) <= 20
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_any_dates_and_counts_give_ordered_rates(seed):
+    """Rare dates, tiny ones, rates of nearly 0 or 1, and a model that is wildly off."""
+    rng = np.random.default_rng(seed)
+    horizon, longest_gap = rng.choice([2, 7, 30, 200]), rng.choice([1, 7, 31, 92])
+    days = 700_000 + rng.integers(1, longest_gap + 1, rng.integers(1, 30)).cumsum()
+    night, run_offs = date.fromordinal(days[-1] + 1), []
+    for ordinal in days.tolist():
+        n_rows, rate = int(rng.choice([1, 30, 10**7])), rng.choice([0, 0.01, 0.3, 1])
+        by_age = rng.multinomial(rng.binomial(n_rows, rate), rng.dirichlet(np.ones(horizon)))
+        events, predicted = by_age[: days[-1] + 1 - ordinal], rng.choice([0, 1e-6, 0.1, 1])
+        tags = rng.integers(0, 2, len(events))
+        day = date.fromordinal(ordinal)
+        run_offs.append(RunOff(day, "", "", night, n_rows, predicted, events, tags))
+    seen = Triangle.of(run_offs, horizon, night)
+
+    nowcast = Nowcast.of(
+        seen, np.full(len(days), True), Timing(9000, (20,) * horizon, 20 * horizon)
+    )
+
+    found = nowcast.estimates
+    in_order = [seen.so_far / seen.n_rows, found.low, found.rate, found.high, np.ones(len(days))]
+    assert (np.diff(in_order, axis=0) >= 0).all()
+    assert all(0 <= each.chance <= 1 + 1e-9 for each in nowcast.deviations(tolerance=0.1))
