@@ -2,10 +2,13 @@
 
 from datetime import timedelta
 
+import pytest
+
 import truerate
 from tests.projects import finished, start
 
 
+@pytest.mark.slow
 def test_the_churn_demo_warns_weeks_before_it_alerts_and_can_be_run_again(tmp_path):
     printed = finished(start("demo", "--example", "churn", cwd=tmp_path))
     folder = tmp_path / "truerate-demo-churn"

@@ -45,6 +45,7 @@ def clone(tmp_path):
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name
 )
+@pytest.mark.slow
 def test_every_example_runs(page, clone):
     env = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
     if page.name == "README.md":

@@ -4,11 +4,14 @@ import subprocess
 from contextlib import ExitStack
 from pathlib import Path
 
+import pytest
+
 from tests.servers import Server, free_ports, program
 
 DEPLOY = Path(__file__).parent.parent / "deploy"
 
 
+@pytest.mark.slow
 def test_the_api_server_accepts_the_manifests_and_would_refuse_a_privileged_job(tmp_path):
     client, peer, api = free_ports(3)
     storage, peers = f"http://127.0.0.1:{client}", f"http://127.0.0.1:{peer}"

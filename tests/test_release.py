@@ -25,6 +25,7 @@ from truerate.cli.app import app
 ROOT = Path(__file__).parent.parent
 
 
+@pytest.mark.slow
 def test_the_demo_runs_from_a_wheel_with_no_extras_and_finds_the_autumns_drift(tmp_path):
     def uv(*arguments):
         subprocess.run([program("uv"), "--quiet", *arguments], cwd=ROOT, check=True)

@@ -161,6 +161,7 @@ def test_a_reader_during_a_write_sees_one_whole_result_or_an_error(night):
     assert all(each in WHOLE for each in seen)
 
 
+@pytest.mark.slow
 def test_kill_9_leaves_one_whole_result_and_the_next_run_repairs_the_rest(night, request, tmp_path):
     night.set(challengers=[rival(night, ["age"])[0]])
     many_rows(night).run(day(1))
@@ -219,6 +220,7 @@ def test_a_disk_that_fills_while_staging_loses_nothing(night):
 
 
 @pytest.mark.parametrize("kind", ["s3", "delta on s3", "postgres"])
+@pytest.mark.slow
 def test_a_server_that_goes_away_mid_write_loses_nothing(watched, monkeypatch, kind):
     with own_server(kind, monkeypatch) as (server, output):
         many_rows(watched).set(output=output, retries=1).run()
@@ -252,6 +254,7 @@ def small_disk():
 
 
 @pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.slow
 def test_a_destination_whose_disk_is_full_loses_nothing(watched, monkeypatch, small_disk, kind):
     with ExitStack() as stack:
         server, output = (

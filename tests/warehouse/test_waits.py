@@ -26,6 +26,7 @@ def proxy(s3, s3_server, monkeypatch):
 
 
 @pytest.mark.parametrize("scheme", ["", "delta://"])
+@pytest.mark.slow
 def test_one_503_at_any_request_fails_no_night(watched, s3, proxy, request, scheme):
     """Everything is on S3, and the night has a date to score and an alert to open."""
     lake = f"{scheme}{s3}/lake"
@@ -152,6 +153,7 @@ def test_sigterm_among_writes_to_a_duckdb_file_exits_with_1(project, seconds):
 
 
 @pytest.mark.parametrize("kind", ["s3", "delta on s3", "postgres"])
+@pytest.mark.slow
 def test_a_frozen_server_ends_a_run_by_its_timeout_or_by_sigterm(
     project, monkeypatch, request, kind
 ):
@@ -176,6 +178,7 @@ def test_a_frozen_server_ends_a_run_by_its_timeout_or_by_sigterm(
 
 
 @pytest.mark.parametrize("loss", ["last worker dies", "worker freezes", "scheduler freezes"])
+@pytest.mark.slow
 def test_a_cluster_that_falls_silent_ends_the_run(project, loss):
     pytest.importorskip("distributed")
     customers(200_000).to_parquet(project.folder / "rows.parquet", row_group_size=10_000)
