@@ -17,6 +17,7 @@ from truerate.settings import Level
 
 N_PROBES = 32
 LIBRARY_SECONDS = 120
+_IDLE_SECONDS = 300  # that its process waits for another import, as joblib's own workers do
 _ODD_GROUPS, _ODD_ROWS = 100, 4
 _MOST_ERRORS = 64
 
@@ -108,7 +109,7 @@ def library_scores_apart(library: str, *arguments: Any) -> Floats:
     """Ask the library in another process, because a damaged file can crash or hang it."""
     from joblib.externals.loky import get_reusable_executor
 
-    executor = get_reusable_executor(max_workers=1)
+    executor = get_reusable_executor(max_workers=1, timeout=_IDLE_SECONDS)
     try:
         scores: Floats = executor.submit(library_scores, library, *arguments).result(
             LIBRARY_SECONDS
