@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from truerate.arrays import Codes, Column, Floats, Ints
+from truerate.calibration.curves import FEWEST_ROWS, Point, reliability_curve
 from truerate.calibration.links import all_classes, outcomes
 
 N_BINS = 20
@@ -44,6 +45,12 @@ def reliability(probability: Floats, happened: Floats) -> list[Bin]:
         for i, (n, y, p) in enumerate(zip(*sums, strict=True))
         if n
     ]
+
+
+def worst_bin(bins: list[Bin]) -> Bin:
+    """Return the bin whose gap goes furthest beyond chance. Thin ones count only if all are."""
+    filled = [each for each in bins if each.count >= FEWEST_ROWS] or bins
+    return max(filled, key=lambda b: Point(b.count, b.predicted_mean, b.actual_rate).sure_gap)
 
 
 def ece(bins: list[Bin]) -> float:
@@ -130,6 +137,7 @@ class ClassScores:
     f1: float
     bins: list[Bin]
     worst_bin: Bin
+    curve: list[Point]
 
 
 @dataclass(frozen=True)
@@ -168,7 +176,8 @@ def measure(probability: Floats, labels: Codes, assigned: Codes) -> Scores:
                 recall=float(hits[code] / max(n_actual[code], 1)),
                 f1=float(f1[code]),
                 bins=bins,
-                worst_bin=max(bins, key=lambda b: abs(b.gap)),
+                worst_bin=worst_bin(bins),
+                curve=reliability_curve(p, happened),
             )
         )
 

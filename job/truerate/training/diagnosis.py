@@ -10,13 +10,13 @@ from truerate.bundle.bundle import Bundle, Prediction
 from truerate.calibration.calibrators import Uncalibrated
 from truerate.calibration.fitting import fit_shift
 from truerate.calibration.links import outcomes
-from truerate.calibration.metrics import Scores, auc_and_ks, count_into, is_large, psi
+from truerate.calibration.metrics import auc_and_ks, count_into, is_large, psi
 from truerate.errors import listing
+from truerate.training.advice import SMALL_SHIFT, rates_differ
 from truerate.training.labelled import Labelled
 
 SAMPLE_ROWS = 50_000
 SUSPICIOUS_AUC = 0.98
-SMALL_SHIFT = 0.1  # in log-odds
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,6 @@ class Case:
     bundle: Bundle
     prediction: Prediction
     labels: Codes
-    after: Scores
     training: tuple[Labelled, Codes] | None
 
     @property
@@ -39,16 +38,7 @@ class Case:
 
 
 def diagnose(case: Case) -> list[str]:
-    return [
-        line for ask in (_base_rates, _features, _leak, _weights, _advice) for line in ask(case)
-    ]
-
-
-def _differs(a: Floats, b: Floats, n_rows: float) -> Floats:
-    """Return above 1 where rates differ by a tenth and by more than chance on so many rows."""
-    variance = np.maximum((a + b) / 2 * (1 - (a + b) / 2), 1e-12)
-    least: Floats = np.maximum(0.1 * variance, 3 * np.sqrt(variance / n_rows))
-    return np.abs(a - b) / least
+    return [line for ask in (_base_rates, _features, _leak, _weights) for line in ask(case)]
 
 
 def _base_rates(case: Case) -> Iterator[str]:
@@ -58,7 +48,7 @@ def _base_rates(case: Case) -> Iterator[str]:
     if reference := case.bundle.manifest.reference:
         others.append(("calibration", np.array(reference.class_rates), reference.n_rows))
     for name, there, n_rows in others:
-        distance = _differs(here, there, 1 / (1 / n_rows + 1 / len(case.labels)))
+        distance = rates_differ(here, there, 1 / (1 / n_rows + 1 / len(case.labels)))
         code = 1 if len(here) == 2 else int(distance.argmax())
         verdict = "differ" if distance.max() > 1 else "agree"
         yield (
@@ -155,25 +145,3 @@ def _weights(case: Case) -> Iterator[str]:
         )
     else:
         yield f"No class weights are on record, and the log-odds are shifted by only {shift:+.2f}."
-
-
-def _advice(case: Case) -> Iterator[str]:
-    by_class, n_rows = case.after.by_class, len(case.labels)
-    predicted, actual = np.array([(each.predicted_mean, each.actual_rate) for each in by_class]).T
-    distance = _differs(predicted, actual, n_rows)
-    code = 1 if len(by_class) == 2 else int(distance.argmax())
-    means = (
-        f"class {case.name(code)} is predicted at {predicted[code]:.1%} and is {actual[code]:.1%}"
-    )
-    method = case.bundle.manifest.calibrator.method
-    if distance.max() <= 1 and case.after.ece <= 0.02 + 2 / np.sqrt(n_rows):
-        yield f"The probabilities can be used as they are: {means}."
-    elif method == "none":
-        yield f"Fit a calibrator with `truerate calibrate --data`: {means}."
-    elif method == "temperature":
-        yield f"A temperature cannot undo a shift: {means}. Run `truerate calibrate --method auto`."
-    else:
-        yield (
-            f"The calibrator does not fit these rows: {means}. Run `truerate calibrate` on recent "
-            "rows, or train again if the features have moved."
-        )

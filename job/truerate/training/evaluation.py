@@ -7,8 +7,9 @@ from truerate.bundle.bundle import Bundle
 from truerate.calibration.calibrators import method_name
 from truerate.calibration.decisions import Argmax
 from truerate.calibration.links import probabilities
-from truerate.calibration.metrics import Scores, measure
+from truerate.calibration.metrics import ClassScores, Scores, measure
 from truerate.columns.classes import Classes
+from truerate.training.advice import Verdict, advise
 from truerate.training.diagnosis import Case, diagnose
 from truerate.training.labelled import Labelled
 from truerate.training.reference import are_the_reference_rows
@@ -28,13 +29,19 @@ class Evaluation:
     rule: str
     before: Scores  # the model's own probabilities, assigned by argmax
     after: Scores  # the calibrated ones, assigned by the bundle's rule
-    diagnosis: list[str]
+    verdict: Verdict
+    diagnosis: list[str]  # its last line is the verdict in words
     warnings: list[str]
     notes: list[str] = field(default_factory=list)
 
     @property
     def outputs(self) -> range:
         return Classes(self.classes).outputs
+
+    @property
+    def by_class(self) -> list[tuple[str, ClassScores, ClassScores]]:
+        """Each class's name, and its scores before and after."""
+        return list(zip(self.classes, self.before.by_class, self.after.by_class, strict=True))
 
 
 def evaluate(
@@ -46,6 +53,8 @@ def evaluate(
     raw = probabilities(prediction.margins, manifest.model.link)
     after = measure(prediction.probability, labels, prediction.assigned)
     seen = are_the_reference_rows(manifest.reference, prediction.inputs, labels)
+    method = manifest.calibrator.method
+    advice = advise(after, n_rows=len(labels), classes=bundle.classes, method=method)
     return Evaluation(
         bundle.version,
         len(labels),
@@ -54,6 +63,7 @@ def evaluate(
         manifest.decision.rule,
         measure(raw, labels, Argmax()(raw)),
         after,
-        diagnose(Case(bundle, prediction, labels, after, training)),
-        [IN_SAMPLE] if seen and manifest.calibrator.method != "none" else [],
+        advice.verdict,
+        [*diagnose(Case(bundle, prediction, labels, training)), advice.sentence],
+        [IN_SAMPLE] if seen and method != "none" else [],
     )
