@@ -10,7 +10,8 @@ from truerate.monitoring.labels import Published
 from truerate.warehouse.output.drift import drift_start
 from truerate.warehouse.output.output import Output
 
-_ENDS_WITH = {"lift": "deciles"}  # whose last date ends a period by default, if not the scores'
+# The table whose last date ends a query's period by default, where that is not `scores`.
+_ENDS_WITH = {"lift": "deciles", "worst_segments": "reliability"}
 
 
 @dataclass(frozen=True)
