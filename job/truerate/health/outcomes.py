@@ -23,11 +23,16 @@ _COLUMNS = (
 )  # fmt: skip
 
 
+def last_overdue(settings: Settings, as_of: date) -> date:
+    """Return the latest date that is overdue if it has no outcomes."""
+    return as_of - timedelta(settings.days_to_mature + GRACE_DAYS + 1)
+
+
 @dataclass(frozen=True)
 class Outcomes:
     settings: Settings
-    last_mature: date  # any date up to this one should have its outcomes
-    mature: set[date]  # recent scored dates that should
+    as_of: date
+    mature: set[date]  # recent scored dates that should have their outcomes
     labelled: list[Row]  # their overall rows of `monitoring` that do, in order
 
     def judged(self, model_id: str) -> list[Row]:
@@ -47,10 +52,12 @@ class Outcomes:
     def overdue(self) -> Iterator[Finding]:
         """A date counts until a later one has labels, and then until its own are given up on."""
         labelled = {row["score_date"] for row in self.labelled}
-        given_up = self.last_mature - timedelta(self.settings.restatement_days)
+        given_up = self.as_of - timedelta(
+            self.settings.days_to_mature + self.settings.restatement_days
+        )
         after = min(max(labelled, default=date.min), given_up)
-        due = self.last_mature - timedelta(GRACE_DAYS)
-        if days := sorted(day for day in self.mature - labelled if after < day < due):
+        last = last_overdue(self.settings, self.as_of)
+        if days := sorted(day for day in self.mature - labelled if after < day <= last):
             yield Finding(
                 Kind.LABELS,
                 f"Outcomes are overdue for {some_dates(days)}, so the model is not being checked. "
@@ -116,4 +123,4 @@ def read_outcomes(project: Project, last_scored: date, as_of: date) -> Outcomes:
         if labelled := [row for row in rows if row["actual_rate"] is not None]:
             break
     mature = still_open | {row["score_date"] for row in rows}
-    return Outcomes(settings, last_mature, mature, labelled)
+    return Outcomes(settings, as_of, mature, labelled)

@@ -44,7 +44,8 @@ class _Draft:
             state, message = State.WAITING, self.unchecked[0]
         else:
             state = State.OK
-            message = f"No alert is open, with outcomes up to {self.rates[0].score_date}."
+            scope = " overall" if any(each.kind is Kind.SEGMENT for each in findings) else ""
+            message = f"No alert is open{scope}, with outcomes up to {self.rates[0].score_date}."
         notes = [note for note in self.unchecked + self.notes if note != message]
         return Health(name, as_of, state, message, findings, notes, self.rates)
 

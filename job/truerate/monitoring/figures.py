@@ -24,6 +24,15 @@ class Series(NamedTuple):
     segment_value: str | None
 
 
+def segment_is(segment: str, value: str | None) -> str:
+    """Name a segment's value in a sentence.
+
+    >>> [segment_is("plan", value) for value in ("gold", "", None)]
+    ['plan is gold', "plan is ''", 'plan is NULL']
+    """
+    return f"{segment} is {'NULL' if value is None else value if value.strip() else repr(value)}"
+
+
 def series_of(rows: pa.Table, model_id: str) -> list[Series]:
     names = (rows[name].to_numpy().tolist() for name in ("class", "segment", "segment_value"))
     return [Series(model_id, *each) for each in zip(*names, strict=True)]

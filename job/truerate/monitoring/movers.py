@@ -18,6 +18,7 @@ from truerate.arrays import Floats
 from truerate.calibration.metrics import is_large, log_odds_of
 from truerate.monitoring.alerts.evidence import Evidence
 from truerate.monitoring.alerts.rate import LEAST_SENSITIVITY
+from truerate.monitoring.figures import segment_is
 from truerate.project import Project
 from truerate.warehouse.faults import was_interrupted
 from truerate.warehouse.output.drift import read_drift
@@ -91,7 +92,7 @@ def _segments(
             ):
                 n, predicted, _, actual = own
                 rates = f"{predicted / n:.1%} predicted, {actual / n:.1%} happened"
-                found.append((-z, f"{segment} is {'NULL' if value is None else value} ({rates})"))
+                found.append((-z, f"{segment_is(segment, value)} ({rates})"))
     named = [text for _, text in sorted(found)[:MOST_NAMED]]
     return f"The gap stands out where {_joined(named)}." if named else ""
 

@@ -16,7 +16,7 @@ from truerate.monitoring.alerts.evidence import Evidence
 from truerate.monitoring.alerts.noise import Statistic
 from truerate.monitoring.alerts.recent_sums import Piece, ReferenceSums, sums_of
 from truerate.monitoring.alerts.rule import Rule
-from truerate.monitoring.figures import series_of
+from truerate.monitoring.figures import segment_is, series_of
 
 LEAST_SENSITIVITY = 0.25  # empirical: a sharp model's gap is scaled up at most four times
 
@@ -80,7 +80,7 @@ def rate_alert(evidence: Evidence, *, tolerance: float, horizon_days: int) -> Al
 def _describe(finding: Finding) -> Description:
     series = finding.series
     _, predicted, _, actual = (finding.sums / finding.sums[N_ROWS]).tolist()
-    where = f" where {series.segment} is {series.segment_value}" if series.segment else ""
+    where = f" where {segment_is(series.segment, series.segment_value)}" if series.segment else ""
     still = "" if finding.change is Change.OPENED else "no longer "
     message = (
         f"The model {still}{finding.direction} class {series.class_name}{where}: it predicted "
