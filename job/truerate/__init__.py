@@ -13,9 +13,10 @@ if TYPE_CHECKING:
     from truerate.api.challenging import compare_version
     from truerate.api.frames import Model, load
     from truerate.api.importing import import_model
-    from truerate.api.insight import explain, explain_row, query, write_report
+    from truerate.api.insight import explain, explain_row, query
     from truerate.api.nights import monitor, recalibrate, run, status
     from truerate.api.pruning import prune
+    from truerate.api.reporting import write_report
     from truerate.api.scoring import score
     from truerate.api.starters import demo, init
     from truerate.api.versions import models, promote
@@ -26,7 +27,8 @@ _HOMES = {
     "api.challenging": ("compare_version",),
     "api.importing": ("import_model",),
     "api.frames": ("Model", "load"),
-    "api.insight": ("explain", "explain_row", "query", "write_report"),
+    "api.insight": ("explain", "explain_row", "query"),
+    "api.reporting": ("write_report",),
     "api.nights": ("monitor", "recalibrate", "run", "status"),
     "api.pruning": ("prune",),
     "api.scoring": ("score",),

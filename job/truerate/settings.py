@@ -129,6 +129,7 @@ class Settings(BaseSettings):
     horizon_days: int | None = Field(default=None, ge=0, le=36_500)
     unlabelled: Level | None = None
     positive: Level | None = None
+    label_name: str | None = Field(default=None, min_length=1, max_length=100)
     artifacts: Place = Field(default="artifacts", repr=False)
     output: Place = Field(default="output", repr=False)
     timezone: str = "UTC"

@@ -1,11 +1,10 @@
--- One row per class and bin of calibrated probability, over the last 28 labelled days.
+-- One row per class and bin of calibrated probability, over the dates at hand.
 select
     class,
     sum(count)::bigint as n_rows,
-    sum(count * raw_mean) / n_rows as uncalibrated,
-    sum(count * predicted_mean) / n_rows as predicted,
-    sum(positives) / n_rows as actual
+    weighted_avg(predicted_mean, count) as predicted_mean,
+    sum(positives) / n_rows as actual_rate
 from reliability
-where score_date > (select max(score_date) from reliability) - 28
+where $class in ('', class)
 group by class, bin_low
 order by class, bin_low

@@ -88,9 +88,10 @@ def evaluate(
     rows, labels = _read(settings, data).known(bundle.classes, settings)
     evaluation = replace(evaluating.evaluate(bundle, rows, labels), notes=list(rows.notes))
     if html:
-        from truerate.report.pages import evaluation_page, save_page
+        from truerate.report.pages.evaluation import evaluation_page
+        from truerate.report.pages.rendering import save_page
 
-        save_page(evaluation_page(evaluation), Path(html))
+        save_page(evaluation_page(evaluation, settings), Path(html))
     return evaluation
 
 

@@ -1,8 +1,7 @@
-"""Look into the output and the model: SQL, explanations, and the report."""
+"""Look into the output and the model: SQL and explanations."""
 
 import logging
 from collections.abc import Mapping, Sequence
-from datetime import date as Date
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +11,7 @@ from truerate.api.context import Config, Day, as_date, settings_of
 from truerate.api.query_values import scope_of
 from truerate.api.tables import as_rows
 from truerate.bundle.store import Store
-from truerate.errors import DataError, SettingsError, TruerateError, listing
+from truerate.errors import DataError, SettingsError, listing
 from truerate.explaining.importance import Importance, importances
 from truerate.explaining.scored_rows import RowExplanation, explain_scored_row, sample_features
 from truerate.project import open_project
@@ -102,32 +101,3 @@ def explain_row(
             date, (None if date else project.output.last_date("scores")) or settings.today()
         )
         return explain_scored_row(project, values, day)
-
-
-def write_report(
-    config: Config = None, *, path: str | Path = "report.html", start: Day = None, end: Day = None
-) -> Path:
-    """Write one HTML file that works offline. By default it covers the last 366 dates scored.
-
-    Its verdict is that of `status`, as of `end` or else of today.
-    """
-    from truerate.api.nights import health_of
-    from truerate.report.history import read_history
-    from truerate.report.pages import monitoring_page, save_page
-
-    settings, path = settings_of(config), Path(path).absolute()
-    with open_project(settings) as project:
-        output = project.output
-        newest = output.last_date("scores") or settings.today()
-        last = min(as_date(end, newest), newest)
-        history = read_history(
-            output, as_date(start, Date.fromordinal(last.toordinal() - 365)), last
-        )
-        health = health_of(project, as_date(end, settings.today()))
-    try:
-        important = explain(settings, model=history.daily[-1]["model_version"])
-    except TruerateError as error:
-        log.warning("The report has no importances. %s", error)
-        important = []
-    save_page(monitoring_page(history, health, important), path)
-    return path

@@ -60,7 +60,7 @@ def demo(folder: str | Path | None = None, *, example: str = "flights") -> Demo 
 
 def _flights(folder: Path) -> Demo:
     """Train on New York's flights of January to March 2013, calibrate on April, run the rest."""
-    from truerate.api import bundles, insight, nights, versions
+    from truerate.api import bundles, insight, nights, reporting, versions
 
     files = {f"sql/{name}": PACKAGED / name for name in (*QUERIES, "calibration.sql")}
     files |= {
@@ -77,7 +77,7 @@ def _flights(folder: Path) -> Demo:
         folder,
         insight.query("drift_by_month", folder).to_dicts(),
         insight.query(alerts, folder)["message"].to_list(),
-        insight.write_report(folder, path=folder / "report.html", end=LAST_NIGHT),
+        reporting.write_report(folder, path=folder / "report.html", end=LAST_NIGHT),
     )
 
 
@@ -85,7 +85,7 @@ def _churn(folder: Path) -> ChurnDemo:
     """Train on simulated subscribers' events, and replay the months around a rise in churn."""
     from pyarrow import parquet
 
-    from truerate.api import bundles, insight, versions
+    from truerate.api import bundles, reporting, versions
     from truerate.api.replay import first_with, replay
     from truerate.example import subscribers
 
@@ -107,7 +107,7 @@ def _churn(folder: Path) -> ChurnDemo:
         first_alerted=alerted.as_of if alerted else None,
         warning=warned.findings["early"] if warned else None,
         alert=alerted.findings["rate"] if alerted else None,
-        report=insight.write_report(folder, path=folder / "report.html", end=weeks[-1].as_of),
+        report=reporting.write_report(folder, path=folder / "report.html", end=weeks[-1].as_of),
     )
 
 

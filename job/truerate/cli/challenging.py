@@ -9,6 +9,7 @@ import truerate
 from truerate.cli.common import Config, command, settings
 from truerate.cli.nights import AsOf, End, Output, Start
 from truerate.cli.printing import say
+from truerate.report.formats import segment_value
 from truerate.report.tables import Table
 from truerate.report.terminal import print_table
 
@@ -58,7 +59,7 @@ def _show_performance(result: VersionComparison) -> None:
     groups = sorted(result.performance, key=lambda each: each.segment is not None)
     rows: list[tuple[object, ...]] = []
     for each in groups[:MOST_GROUPS]:
-        where = f"{each.segment} = {each.segment_value}" if each.segment else "all"
+        where = f"{each.segment} = {segment_value(each.segment_value)}" if each.segment else "all"
         facts = (each.class_name, where, each.n_labelled, each.actual_rate)
         rows.append((*facts, "published", *astuple(each.published)))
         rows.append((*[None] * len(facts), "challenger", *astuple(each.challenger)))

@@ -5,7 +5,7 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 from truerate.cli.backfills import backfill_summary
-from truerate.report.tables import Table, evaluation_tables, importance_tables
+from truerate.report.tables import Table, importance_tables
 from truerate.report.terminal import print_table, printable
 
 if TYPE_CHECKING:
@@ -39,6 +39,8 @@ def files(paths: list[Path]) -> None:
 
 
 def evaluation(result: Evaluation) -> None:
+    from truerate.report.evaluation_tables import evaluation_tables
+
     for table in evaluation_tables(result):
         print_table(table)
     say("Diagnosis", *(f"- {line}" for line in [*result.notes, *result.diagnosis]))

@@ -21,10 +21,11 @@ def print_table(table: Table) -> None:
     from rich.table import Table as Grid
 
     grid = Grid(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    numeric = table.numeric_columns
     for column, name in enumerate(table.header):
         grid.add_column(
             printable(name),
-            justify="right" if table.is_numeric(column) else "left",
+            justify="right" if column in numeric else "left",
             overflow="fold",
         )
     for row in table.rows:
@@ -33,7 +34,7 @@ def print_table(table: Table) -> None:
     console = Console(markup=False, highlight=False, emoji=False, width=width)
     if table.title:
         console.print(printable(table.title), style="bold")
-    console.print(grid, "")
+    console.print(grid, printable(table.note))
 
 
 def print_csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -1,0 +1,1 @@
+"""What the report shows, read from the output. Start with `history.py`."""
