@@ -49,6 +49,7 @@ bench: build/venv-bench
 bench-all: bench
 	$(BENCH).sweep $(DATA)
 	$(BENCH).monitoring
+	$(BENCH).report
 	$(BENCH).warehouses
 	$(BENCH).alerts
 	$(BENCH).estimates $(wildcard $(DATA)/events)

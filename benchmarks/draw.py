@@ -1,19 +1,28 @@
 """Draw the manual's two charts: python -m benchmarks.draw DEMO_FOLDER"""
 
+import json
 import re
 import sys
 from pathlib import Path
 
-import altair as alt
 import vl_convert
-
-import truerate
-from truerate.report.charts import over_time
 
 
 def flights(folder):
-    daily = truerate.query("from monitoring where segment is null order by score_date", folder)
-    return over_time(daily.to_dicts()) | {"width": 860, "height": 240}
+    """Take the first chart of the demo's report, in its light colours."""
+    page = Path(folder, "report.html").read_text("utf-8")
+    chart = re.search(r'<script type="application/json">(.*?)</script>', page)[1]
+    for name, light in re.findall(r"(--[\w-]+): light-dark\((#\w+),", page):
+        chart = chart.replace(f"var({name})", light)
+    title = (
+        "Late flights: predicted (blue) and actual (black), by day and as means of 7 days. "
+        "Alerts are shaded."
+    )
+    return json.loads(chart)["spec"] | {
+        "width": 860,
+        "background": "white",
+        "title": {"text": title, "anchor": "start", "fontWeight": 400},
+    }
 
 
 def engine():
@@ -30,22 +39,20 @@ def engine():
         for peer, time in zip(header[1:6], row[1:6], strict=True)
         if time != "n/a"
     ]
-    bars = alt.Chart({"values": values}, width=150, height=110).mark_bar()
-    colour = (
-        alt.when(alt.datum.peer == "truerate")
-        .then(alt.value("#1f6feb"))
-        .otherwise(alt.value("#8c959f"))
-    )
-    return (
-        bars.encode(
-            alt.X("speed:Q", title="million rows a second"),
-            alt.Y("peer:N", title=None, sort=header[5:0:-1]),
-            alt.Column("workload:N", title=None, sort=None),
-            color=colour,
-        )
-        .resolve_scale(x="independent")
-        .to_dict()
-    )
+    ours = {"test": "datum.peer == 'truerate'", "value": "#1f6feb"}
+    return {
+        "data": {"values": values},
+        "width": 150,
+        "height": 110,
+        "mark": "bar",
+        "encoding": {
+            "x": {"field": "speed", "type": "quantitative", "title": "million rows a second"},
+            "y": {"field": "peer", "title": None, "sort": header[5:0:-1]},
+            "column": {"field": "workload", "title": None, "sort": None},
+            "color": {"condition": ours, "value": "#8c959f"},
+        },
+        "resolve": {"scale": {"x": "independent"}},
+    }
 
 
 if __name__ == "__main__":
