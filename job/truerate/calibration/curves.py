@@ -68,12 +68,14 @@ def pooled(points: Iterable[Point]) -> list[Point]:
 
 
 def reliability_curve(probability: Floats, happened: Floats) -> list[Point]:
-    """Cut one class's rows at their deciles, and at every tenth of probability.
+    """Cut one class's rows at their deciles, and the top one at every tenth of probability.
 
     The deciles spread out a rare class. The tenths show a thin tail of high probabilities.
     """
     sample = probability[:: len(probability) // SAMPLE_ROWS + 1]
     tenths = np.arange(1, 10) / 10
-    group = np.searchsorted(np.union1d(np.quantile(sample, tenths), tenths), probability, "right")
+    deciles = np.quantile(sample, tenths)
+    edges = np.append(deciles, tenths[tenths > deciles[-1]])
+    group = np.searchsorted(edges, probability, "right")
     sums = (np.bincount(group, weights).tolist() for weights in (None, probability, happened))
     return pooled(Point(n, p / n, y / n) for n, p, y in zip(*sums, strict=True) if n)

@@ -76,9 +76,12 @@ class Tables:
             for row in breakdown.features
         ]
         header = ("feature", "class", "effect", "usual mean", "mean", "missing", "PSI")
-        title = "Features that moved the score most"
-        if not any(row["effect_unit"] for row in breakdown.features):
+        if any(row["effect_unit"] for row in breakdown.features):
+            title = "Features that moved the score most"
+        elif any(row["psi"] is not None for row in breakdown.features):
             title = "Features that drifted most"
+        else:
+            title = "Features, with no reference to compare them with"
         return self._table(title, header, rows, "query drift", most=MOST_FEATURES)
 
     def segment_alerts(self, episodes: Sequence[Episode]) -> Table:
