@@ -3,18 +3,15 @@
 import logging
 from datetime import date, timedelta
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from truerate.api.context import Config, Day, as_date, settings_of
-from truerate.api.insight import explain
-from truerate.api.nights import health_of
 from truerate.errors import DataError, SettingsError, TruerateError
-from truerate.explaining.importance import Importance
-from truerate.health.findings import Kind
-from truerate.project import open_project
-from truerate.report.history.history import read_history, read_runs
-from truerate.report.pages.monitoring import monitoring_page
-from truerate.report.pages.rendering import save_page, vega_script
+from truerate.report.pages.vega import vega_script
 from truerate.settings import Settings
+
+if TYPE_CHECKING:
+    from truerate.explaining.importance import Importance
 
 log = logging.getLogger(__name__)
 
@@ -31,7 +28,15 @@ def write_report(
     as_of = as_date(end, settings.today())
     if end and as_date(start, as_of) > as_of:
         raise SettingsError(f"The period starts on {start}, after its end on {end}. Swap them.")
-    vega_script()  # it is made while the output is read
+    vega_script()  # first, so that it is made meanwhile
+
+    from truerate.api.nights import health_of
+    from truerate.health.findings import Kind
+    from truerate.project import open_project
+    from truerate.report.history.history import read_history, read_runs
+    from truerate.report.pages.monitoring import monitoring_page
+    from truerate.report.pages.rendering import save_page
+
     with open_project(settings) as project:
         health = health_of(project, as_of)
         newest = project.output.last_date("scores")
@@ -59,6 +64,8 @@ def _nothing_monitored(first: date, last: date, newest: date | None) -> DataErro
 
 
 def _importances(settings: Settings, version: str) -> list[Importance]:
+    from truerate.api.insight import explain
+
     try:
         return explain(settings, model=version)
     except TruerateError as error:

@@ -11,7 +11,6 @@ from operator import add
 from typing import Literal
 
 import numpy as np
-from scipy.special import stdtrit
 
 from truerate.arrays import Codes, Floats, Ints
 from truerate.calibration.metrics import LEAST_LIKELY
@@ -107,7 +106,7 @@ def _id_reach(errors: Floats, n_buckets: int) -> float:
     An id is in the same bucket on every date. So an event that labels many of its rows, or a
     model's lasting mistake about it, counts once.
     """
-    return float(stdtrit(n_buckets - 1, ID_QUANTILE) * np.linalg.norm(errors))
+    return float(_t_quantile(n_buckets - 1, ID_QUANTILE) * np.linalg.norm(errors))
 
 
 def _date_reach(daily: Floats, errors: Floats, weights: Floats, overlap: Floats) -> float:
@@ -123,7 +122,7 @@ def _date_reach(daily: Floats, errors: Floats, weights: Floats, overlap: Floats)
     variance = max(spread - noise, 0) * shared / (1 - shared)
     form = (np.diag(weights) - np.outer(weights, weights)) @ overlap
     freedom = np.trace(form) ** 2 / np.sum(form * form.T)
-    return float(stdtrit(freedom, DATE_QUANTILE) * np.sqrt(variance))
+    return float(_t_quantile(freedom, DATE_QUANTILE) * np.sqrt(variance))
 
 
 def _spell_reach(total: LossSums, mean_overlap: float) -> float:
@@ -135,3 +134,9 @@ def _spell_reach(total: LossSums, mean_overlap: float) -> float:
     """
     shift = max(SHOCK * np.abs(total.sensitivity).max(), SWING * total.divergence)
     return float(shift / total.n_rows.sum() * np.sqrt(mean_overlap))
+
+
+def _t_quantile(freedom: float, level: float) -> float:
+    from scipy.special import stdtrit  # slow to import, and a report seldom needs it
+
+    return float(stdtrit(freedom, level))

@@ -1,9 +1,6 @@
 """Fill a template, and write the page. Jinja escapes every value, so users' text stays text."""
 
-import subprocess
-import sys
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import asdict
 from datetime import UTC, datetime
 from functools import cache
@@ -14,11 +11,11 @@ import jinja2
 
 from truerate.errors import SettingsError
 from truerate.report import formats
+from truerate.report.pages.vega import vega_script
 from truerate.report.tables import cell
 from truerate.settings import Settings
 from truerate.warehouse.faults import explained
 
-_PRINT_VEGA = "import vl_convert as v; print(v.javascript_bundle('window.vegaEmbed = vegaEmbed;'))"
 _OWN_TITLE = b"<title>truerate: "
 
 
@@ -26,13 +23,6 @@ def render(template: str, settings: Settings, **values: object) -> str:
     made_at = datetime.now(UTC).astimezone(ZoneInfo(settings.timezone))
     page = _environment().get_template(template)
     return page.render(project=settings.name or settings.folder.name, made_at=made_at, **values)
-
-
-@cache
-def vega_script() -> Future[str]:
-    """Start to bundle Vega. That takes a second or two and holds the GIL, so it gets a process."""
-    command = [sys.executable, "-P", "-X", "utf8", "-c", _PRINT_VEGA]
-    return ThreadPoolExecutor(1).submit(subprocess.check_output, command, encoding="utf-8")
 
 
 @cache
