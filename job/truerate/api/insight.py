@@ -20,7 +20,7 @@ from truerate.settings import Settings
 from truerate.warehouse import sql
 from truerate.warehouse.output.tables import TABLES
 from truerate.warehouse.queries.paths import from_folder
-from truerate.warehouse.queries.query import tables_named
+from truerate.warehouse.queries.syntax import tables_named
 
 if TYPE_CHECKING:
     import polars as pl

@@ -146,11 +146,11 @@ class Session:
         self.db.execute(f"set memory_limit = {literal(self._budget.memory_limit)}")
         return attempt()
 
-    def set(self, name: str, value: int | bool) -> None:
+    def set(self, name: str, value: int | bool | str) -> None:
         """Change one of DuckDB's settings for this scope."""
         ((before,),) = self.db.execute(f"select current_setting({literal(name)})").fetchall()
-        self.db.execute(f"set {name} = {value}")
-        self.afterwards(lambda: self.db.execute(f"set {name} = {before}"))
+        self.db.execute(f"set {name} = {literal(str(value))}")
+        self.afterwards(lambda: self.db.execute(f"set {name} = {literal(str(before))}"))
 
     def new_name(self) -> str:
         return f"truerate_{next(self._numbers)}"

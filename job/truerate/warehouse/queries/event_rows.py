@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date, timedelta
+from functools import partial
 from pathlib import Path
 
 from truerate.warehouse.location import is_on_s3
@@ -70,13 +71,16 @@ class EventReader:
                 rows = Rows.of(self.session, self.query.name, f"from {parquet_files(files)}")
                 if rows.require("event_date")[1] in _QUICK_TYPES:
                     return self._narrowed(rows, day)
-            return self._copied(self.query.open(self.session, dates), day, path)
+            rows = self.query.open(self.session, dates, wanted=partial(self._narrowed, day=day))
+            return self._copied(rows, day, path)
 
     def _local_parquet(self, dates: dict[str, date]) -> list[str]:
         if not self.query.is_plain:
             return []
         (source,) = self.query.named_sources(self.session).values()
         if not isinstance(source, FileSource) or is_on_s3(source.location.address):
+            return []
+        if source.partitions(dates):  # many files are slow to read again for every date
             return []
         files = source.files(dates)
         return files.paths if files.format == PARQUET else []

@@ -5,9 +5,10 @@ import re
 from datetime import date
 from itertools import pairwise
 
-from truerate.warehouse.queries.query import Query, syntax_nodes
+from truerate.warehouse.queries.query import Query
+from truerate.warehouse.queries.syntax import syntax_nodes
 from truerate.warehouse.session import Session
-from truerate.warehouse.sources.files import PARQUET, FileSource
+from truerate.warehouse.sources.files import PARQUET, Files, FileSource
 from truerate.warehouse.sql import literals, parquet_files, quote
 
 _ROW_BY_ROW = {"PROJECTION", "FILTER", "READ_PARQUET"}
@@ -23,10 +24,11 @@ def split(session: Session, query: Query, day: date, as_of: date, n_partitions: 
     n_tables = sum(node.get("type") == "BASE_TABLE" for node in syntax_nodes(session, query.text))
     if n_tables != 1 or not sources or not isinstance(sources[0], FileSource):
         return []
-    files = sources[0].files({"score_date": day, "as_of": as_of})
+    rows, dates = query.open_date(session, day, as_of), {"score_date": day, "as_of": as_of}
+    pruned = next(iter(rows.pruned.values()), None)
+    files = Files(pruned, PARQUET) if pruned else sources[0].files(dates)
     if files.format != PARQUET:
         return []
-    rows = query.open_date(session, day, as_of)
     session.db.execute("pragma disable_optimizer; set explain_output = 'optimized_only'")
     try:
         plan = session.db.execute(f"explain (format json) {rows.select}").fetchall()[0][1]

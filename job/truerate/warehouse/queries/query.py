@@ -1,11 +1,10 @@
 """A setting such as `features`, opened as rows: a query file, a source, or data files."""
 
-import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import date
 from hashlib import sha256
-from typing import Any
+from operator import attrgetter
 
 import duckdb
 
@@ -14,18 +13,20 @@ from truerate.secrets import read_text
 from truerate.settings import Settings, SourceSettings
 from truerate.warehouse.faults import Rejected
 from truerate.warehouse.queries.paths import from_folder
+from truerate.warehouse.queries.pruning import needed_files
 from truerate.warehouse.queries.rows import Rows
+from truerate.warehouse.queries.syntax import is_select, tables_named
 from truerate.warehouse.session import Session
 from truerate.warehouse.sources.files import FileSource
 from truerate.warehouse.sources.source import Dates, Source, open_source
 from truerate.warehouse.sql import (
     literal,
     parameters,
+    parquet_files,
     quote,
     statements,
     strings,
     with_values,
-    words,
 )
 
 
@@ -82,27 +83,38 @@ class Query:
         *,
         instead: str | None = None,
         is_one_date: bool = False,
+        wanted: Callable[[Rows], str] = attrgetter("select"),
     ) -> Rows:
-        """Return all the query's rows. `instead` stands in for its only source."""
+        """Return all the query's rows. `instead` stands in for its only source.
+
+        `wanted` gives the query that the caller will make of them. Partitions that it has no use
+        for may be left out.
+        """
         if unknown := parameters(self.text) - dates.keys():
             raise SettingsError(
                 f"{self.name} uses ${min(unknown)}. Queries can use $score_date and $as_of."
             )
         session.secrets.add_literals(strings(self.text))
         found = statements(with_values(self.text, dates))
-        if not found or not _is_select(session, found[-1]):
+        if not found or not is_select(session, found[-1]):
             raise SettingsError(f"{self.name} gives no rows. End it with a select statement.")
         # A lone select can set and create nothing, and is spared the time of a new database.
         if len(found) > 1:
             session = session.isolated()
-        for name, source in self.named_sources(session, is_one_date=is_one_date).items():
-            with session.explaining(f"open the source {name}"):
-                session.define(name, instead or source.select(dates))
         *earlier, last = found if self.is_plain else from_folder(session, found)
+
+        def rows() -> Rows:
+            return Rows(session, self.name, f"from (\n{last}\n)", session.columns(last))
+
+        sources = self.named_sources(session, is_one_date=is_one_date)
+        can_prune = not (earlier or instead)
+        files = _define(
+            session, sources, dates, instead, (lambda: wanted(rows())) if can_prune else None
+        )
         try:
             for statement in earlier:
                 session.db.execute(statement)
-            return Rows(session, self.name, f"from (\n{last}\n)", session.columns(last))
+            return replace(rows(), pruned=files)
         except duckdb.IOException as error:
             if "No files found" in str(error):  # DuckDB has no type of its own for a wrong path
                 raise Rejected(str(error).splitlines()[0]) from None
@@ -112,29 +124,37 @@ class Query:
         self, session: Session, day: date, as_of: date, *, instead: str | None = None
     ) -> Rows:
         """Return the rows of one date: all of them, unless they come with a `score_date`."""
+
+        def of_the_date(rows: Rows) -> str:
+            if not rows.find("score_date"):
+                return rows.select
+            return f"{rows.select} where {rows.as_time('score_date')} = {literal(day)}"
+
         dates = {"score_date": day, "as_of": as_of}
-        rows = self.open(session, dates, instead=instead, is_one_date=True)
-        if not rows.find("score_date"):
-            return rows
-        select = f"{rows.select} where {rows.as_time('score_date')} = {literal(day)}"
-        return replace(rows, select=select)
+        rows = self.open(session, dates, instead=instead, is_one_date=True, wanted=of_the_date)
+        return replace(rows, select=of_the_date(rows))
 
 
-def _is_select(session: Session, statement: str) -> bool:
-    """DuckDB expands a pivot into several statements, and calls that MULTI."""
-    kind = session.db.extract_statements(statement)[0].type
-    return kind in (duckdb.StatementType.SELECT, duckdb.StatementType.MULTI)
-
-
-def tables_named(session: Session, text: str) -> set[str]:
-    """Return the tables that a query reads, in lower case; at worst, every word in it."""
-    nodes = list(syntax_nodes(session, text))
-    return {n["table_name"].lower() for n in nodes if "table_name" in n} or words(text)
-
-
-def syntax_nodes(session: Session, text: str) -> Iterator[dict[str, Any]]:
-    """Yield the parts of a parsed select statement, and nothing for any other SQL."""
-    parsed = session.db.execute(f"select json_serialize_sql({literal(text)})").fetchall()[0][0]
-    nodes: list[dict[str, Any]] = []
-    json.loads(parsed, object_hook=nodes.append)
-    return iter(nodes)
+def _define(
+    session: Session,
+    sources: Mapping[str, Source],
+    dates: Dates,
+    instead: str | None,
+    select: Callable[[], str] | None,
+) -> dict[str, list[str]]:
+    """Define each source's name. Given the query, return the files to which lakes were pruned."""
+    lakes = {}
+    for name, source in sources.items():
+        with session.explaining(f"open the source {name}"):
+            if select and isinstance(source, FileSource) and (lake := source.partitions(dates)):
+                lakes[name] = lake
+            else:
+                session.define(name, instead or source.select(dates))
+    pruned = needed_files(session, lakes, select) if select and lakes else {}
+    for name in lakes:
+        with session.explaining(f"open the source {name}"):
+            files = pruned.get(name)
+            session.define(
+                name, f"from {parquet_files(files)}" if files else sources[name].select(dates)
+            )
+    return pruned

@@ -1,7 +1,7 @@
 """An opened query, and finding its columns."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import pyarrow as pa
@@ -26,6 +26,7 @@ class Rows:
     name: str  # for messages
     select: str
     columns: list[tuple[str, str]]  # names and DuckDB types
+    pruned: Mapping[str, list[str]] = field(default_factory=dict)  # the files read, of each lake
 
     @staticmethod
     def of(session: Session, name: str, select: str) -> Rows:

@@ -3,14 +3,15 @@
 import glob
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date
 from pathlib import Path
 
 from truerate.errors import DataError, NoRows
 from truerate.warehouse.location import Location, is_on_s3
 from truerate.warehouse.session import Session
-from truerate.warehouse.sources.listing import data_files
+from truerate.warehouse.sources.listing import Listing
+from truerate.warehouse.sources.partitioned import Partitions, partitions_of
 from truerate.warehouse.sql import parquet_files
 from truerate.warehouse.stores.folders import open_folder
 
@@ -22,10 +23,6 @@ _BY_SUFFIX = {
     NEITHER: re.compile(r"\.(xlsx?|jsonl?|orc|avro)(\.gz|\.zst)?$", re.IGNORECASE),
 }
 _BY_MAGIC = {b"PAR1": PARQUET, b"ORC": NEITHER, b"Obj\x01": NEITHER, b"PK\x03\x04": NEITHER}
-_NOTES = re.compile(
-    r"/(readme|license)(\.txt)?$|/(\w*manifest|metadata|schema)(\.json)?$|\.(md|ya?ml|crc|sql)$",
-    re.IGNORECASE,
-)
 _DATE_FOLDER = re.compile(r"/score_date=(\d{4}-\d\d-\d\d)/")
 
 
@@ -40,6 +37,7 @@ class FileSource:
     session: Session
     location: Location
     is_one_date: bool = False  # whether folders of other `score_date`s can be left unopened
+    _listings: dict[str, Listing | None] = field(default_factory=dict)  # by address
 
     @property
     def uses_date(self) -> bool:
@@ -56,21 +54,48 @@ class FileSource:
         return kept[key]
 
     def files(self, dates: Mapping[str, date]) -> Files:
-        address, shown = self.location.address.rstrip("/"), self.location.shown
-        for name, day in dates.items():
-            address, shown = (text.replace(f"${name}", str(day)) for text in (address, shown))
-        if not (paths := self._list(address, shown)):
+        address, shown = self._on(dates)
+        listing, day = self._listing(address, shown), dates.get("score_date")
+        if listing and self._has_date_folders(listing):
+            paths = listing.files_in([f"score_date={day}"])
+        elif not (paths := listing.files if listing else [address]):
             raise (NoRows if self.uses_date else DataError)(
                 f"There is no file at {shown}, other than empty, hidden or uncommitted ones. "
                 "Check the path, and that the job that writes there has finished."
             )
-        if self.is_one_date and all(map(_DATE_FOLDER.search, paths)):
-            day = dates["score_date"]
-            if not (paths := [path for path in paths if f"/score_date={day}/" in path]):
-                raise NoRows(f"{shown} has no folder for {day}. Check that the data has arrived.")
+        elif self.is_one_date and all(map(_DATE_FOLDER.search, paths)):
+            paths = [path for path in paths if f"/score_date={day}/" in path]
+        if not paths:
+            raise NoRows(f"{shown} has no folder for {day}. Check that the data has arrived.")
         return Files(paths, self._format(paths, shown))
 
-    def _list(self, address: str, shown: str) -> list[str]:
+    def partitions(self, dates: Mapping[str, date]) -> Partitions | None:
+        """Return its partitions if it is a lake of Parquet, of which a query may need only some."""
+        address, shown = self._on(dates)
+        if not (listing := self._listing(address, shown)) or self._has_date_folders(listing):
+            return None
+        found = partitions_of(listing)
+        return found if found and self._format(found.examples, shown) == PARQUET else None
+
+    def _has_date_folders(self, listing: Listing) -> bool:
+        """Tell whether one folder holds all that is wanted."""
+        folders = listing.top_folders if self.is_one_date else []
+        return bool(folders) and all(_DATE_FOLDER.fullmatch(f"/{name}/") for name in folders)
+
+    def _on(self, dates: Mapping[str, date]) -> tuple[str, str]:
+        """Return the address with these dates in it: as it is, and as messages show it."""
+        address, shown = self.location.address.rstrip("/"), self.location.shown
+        for name, day in dates.items():
+            address, shown = (text.replace(f"${name}", str(day)) for text in (address, shown))
+        return address, shown
+
+    def _listing(self, address: str, shown: str) -> Listing | None:
+        """Return None for a single file. A source is opened anew for each query, and lists once."""
+        if address not in self._listings:
+            self._listings[address] = self._new_listing(address, shown)
+        return self._listings[address]
+
+    def _new_listing(self, address: str, shown: str) -> Listing | None:
         patience, on_s3 = self.session.patience, is_on_s3(address)
         if on_s3:
             self.session.allow_s3()
@@ -85,9 +110,9 @@ class FileSource:
         else:
             parent, _, name = address.rpartition("/")
             if not parent.endswith(":/") and open_folder(parent or "/", patience).size(name):
-                return [address]
+                return None
             root, pattern = address, "*"
-        return [p for p in data_files(root, pattern, patience, shown=shown) if not _NOTES.search(p)]
+        return Listing(root, pattern, patience, shown)
 
     def _format(self, paths: list[str], shown: str) -> str:
         """Tell by the suffixes. Hive's parts have none, so the first of those is looked into."""

@@ -1,10 +1,13 @@
 """Which files a folder or a glob stands for: those that Spark, Hive and Arrow would read."""
 
+import glob
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Collection
 from contextlib import suppress
+from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from functools import cached_property
 from urllib.parse import unquote
 
 from truerate.errors import SettingsError
@@ -13,6 +16,10 @@ from truerate.warehouse.stores import delta
 from truerate.warehouse.stores.folders import Folder, open_folder
 
 _STREAM_LOG = "_spark_metadata"
+_NOTES = re.compile(
+    r"(readme|license)(\.txt)?|(\w*manifest|metadata|schema)(\.json)?|.*\.(md|ya?ml|crc|sql)",
+    re.IGNORECASE,
+)
 # Tables that keep superseded rows among their files, and a path that gives each away.
 _OTHER_TABLES = {
     "an Iceberg": re.compile(r"(^|/)metadata/[^/]*\.metadata\.json"),
@@ -21,26 +28,69 @@ _OTHER_TABLES = {
 }
 
 
-def data_files(root: str, pattern: str, patience: Patience, *, shown: str) -> list[str]:
-    """Return the committed files under `root` that match `pattern`, or whose folder does."""
-    sizes = open_folder(root, patience).files(pattern)
-    # The folder may be one partition of a table, whose log is then further up.
-    table = open_folder(re.sub(r"(/[^/=]+=[^/]*)+$", "", root), patience)
-    _refuse_table_formats(table, sizes, shown)
-    named = [part for part in pattern.split("/") if is_hidden(part)]
-    paths = [
-        path
-        for path, size in sorted(sizes.items())
-        if size  # Hive writes an empty file for a task that had no rows
-        and all(
-            not is_hidden(part) or any(fnmatchcase(part, own) for own in named)
-            for part in path.split("/")
-        )
-    ]
-    if batches := _names(table, _STREAM_LOG):
-        committed = _committed_by_stream(table, batches)
-        paths = [path for path in paths if path.rpartition("/")[2] in committed]
-    return [f"{root}/{path}" for path in paths]
+@dataclass(frozen=True)
+class Listing:
+    """The committed files under `root` that match `pattern`, or whose folder does."""
+
+    root: str
+    pattern: str
+    patience: Patience
+    shown: str  # for messages
+
+    @cached_property
+    def files(self) -> list[str]:
+        return self._matching(self.pattern)
+
+    @cached_property
+    def top_folders(self) -> list[str]:
+        """What is directly under the root, and could be or hold one of the files."""
+        names, first = self._folder.names(), self.pattern.partition("/")[0]
+        _refuse_table_formats([f"{name}/" for name in names], self.shown)
+        names = [name for name in names if self._is_visible(name) and not _NOTES.fullmatch(name)]
+        return [name for name in names if fnmatchcase(name, first)]
+
+    def files_in(self, folders: Collection[str]) -> list[str]:
+        """List only these folders. Those below the top ones can come only from `files`."""
+        if any("/" in folder for folder in folders):
+            inside = tuple(f"{self.root}/{folder}/" for folder in folders)
+            return [path for path in self.files if path.startswith(inside)]
+        first, _, rest = self.pattern.partition("/")
+        rest = self.pattern if first == "**" else rest or "*"
+        return [path for each in folders for path in self._matching(f"{glob.escape(each)}/{rest}")]
+
+    def relative(self, path: str) -> str:
+        return path.removeprefix(f"{self.root}/")
+
+    def _matching(self, pattern: str) -> list[str]:
+        sizes, committed = self._folder.files(pattern), self._committed
+        _refuse_table_formats(sizes, self.shown)
+        return [
+            f"{self.root}/{path}"
+            for path, size in sorted(sizes.items())
+            if size  # Hive writes an empty file for a task that had no rows
+            and all(map(self._is_visible, path.split("/")))
+            and not _NOTES.fullmatch(path.rpartition("/")[2])
+            and (committed is None or path.rpartition("/")[2] in committed)
+        ]
+
+    def _is_visible(self, name: str) -> bool:
+        """A hidden name counts if the pattern asks for it."""
+        parts = self.pattern.split("/")
+        return not is_hidden(name) or any(is_hidden(p) and fnmatchcase(name, p) for p in parts)
+
+    @cached_property
+    def _folder(self) -> Folder:
+        return open_folder(self.root, self.patience)
+
+    @cached_property
+    def _committed(self) -> set[str] | None:
+        """The names of a streaming sink's files, or None if it is not one."""
+        # The folder may be one partition of a table, whose log is then further up.
+        table = open_folder(re.sub(r"(/[^/=]+=[^/]*)+$", "", self.root), self.patience)
+        if _names(table, delta.LOG):
+            _refuse_table_formats([f"{delta.LOG}/"], self.shown)
+        batches = _names(table, _STREAM_LOG)
+        return _committed_by_stream(table, batches) if batches else None
 
 
 def is_hidden(name: str) -> bool:
@@ -60,8 +110,8 @@ def _names(table: Folder, path: str) -> list[str]:
     return []
 
 
-def _refuse_table_formats(table: Folder, paths: Iterable[str], shown: str) -> None:
-    if _names(table, delta.LOG) or any(f"/{delta.LOG}/" in path for path in paths):
+def _refuse_table_formats(paths: Collection[str], shown: str) -> None:
+    if any(f"/{delta.LOG}/" in f"/{path}" for path in paths):
         top = re.split(r"/[^/]*[=*?\[]", shown)[0]
         raise SettingsError(
             f"{shown} holds files of a Delta table, some of which may be superseded. Give the "
