@@ -49,7 +49,7 @@ class Session:
     def __init__(self, settings: Settings, scratch: Path) -> None:
         self.settings, self.scratch = settings, scratch
         self.patience, self.secrets = Patience.of(settings), settings.secrets()
-        self.kept: dict[object, str] = {}  # sources that were read once, for every date to use
+        self.kept: dict[object, Any] = {}  # what was learnt of sources, for every date to use
         self._budget = Budget(settings)
         self.threads = self._budget.threads
         self._scopes, self._numbers = [ExitStack()], count()

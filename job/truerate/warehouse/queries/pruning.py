@@ -12,7 +12,6 @@ from contextlib import suppress
 from typing import Any
 
 import duckdb
-import pyarrow as pa
 
 from truerate.warehouse.queries.syntax import syntax_nodes
 from truerate.warehouse.session import Session
@@ -33,13 +32,14 @@ def needed_files(
     # The examples may lack a column that the query names. A real error comes again when it runs.
     with session.scope("plan the query"), suppress(duckdb.ProgrammingError, duckdb.DataError):
         for name, lake in lakes.items():
-            session.define(name, f"from {parquet_files(lake.examples)} limit 0", stored=True)
+            nulls = (f"null::{type_} as {quote(c)}" for c, type_ in _types(session, lake).items())
+            session.define(name, f"select {', '.join(nulls)} limit 0", stored=True)
         scans = list(_scans(_plan(session, select())))
         for name, lake in lakes.items():
             own = [scan for scan in scans if _is_of(scan, name)]
             conditions = [_condition(session, scan, lake) for scan in own]
             if conditions and all(conditions):
-                folders = _matching(session, name, lake, " or ".join(conditions))
+                folders = _matching(session, lake, " or ".join(conditions))
                 needed[name] = lake.files(folders)
     return needed
 
@@ -80,15 +80,17 @@ def _condition(session: Session, scan: PlanNode, lake: Partitions) -> str:
     return " and ".join(f"({text})" for text in texts if is_about_a_key(text))
 
 
-def _matching(session: Session, name: str, lake: Partitions, condition: str) -> list[str]:
+def _types(session: Session, lake: Partitions) -> dict[str, str]:
+    """Return the examples' columns, the partition keys among them."""
+    if (key := ("columns", *lake.examples)) not in session.kept:
+        session.kept[key] = session.columns(f"from {parquet_files(lake.examples)}")
+    return dict(session.kept[key])
+
+
+def _matching(session: Session, lake: Partitions, condition: str) -> list[str]:
     """A value that is not of the examples' type fails its cast, and so nothing is left out."""
-    types = dict(session.columns(f"from {quote(name)}"))
-    columns = {key: pa.array(lake.values(key), pa.string()) for key in lake.keys}
+    types = _types(session, lake)
     typed = ", ".join(f"{quote(key)}::{types[key]} as {quote(key)}" for key in lake.keys)
-    select = (
-        f"select {condition}, * from (select {typed} from {session.register(pa.table(columns))})"
-    )
-    answers = session.db.execute(select).fetchall()
-    return [
-        folder for folder, (is_needed, *_) in zip(lake.folders, answers, strict=True) if is_needed
-    ]
+    select = f"select {condition} from (select {typed} from {session.register(lake.values)})"
+    is_needed = session.db.execute(select).fetchall()
+    return [folder for folder, (needed,) in zip(lake.folders, is_needed, strict=True) if needed]

@@ -51,7 +51,7 @@ class FileSource:
             from truerate.warehouse.sources.csv import read_csv
 
             kept[key] = read_csv(self.session, files.paths)
-        return kept[key]
+        return str(kept[key])
 
     def files(self, dates: Mapping[str, date]) -> Files:
         address, shown = self._on(dates)
@@ -70,8 +70,17 @@ class FileSource:
         return Files(paths, self._format(paths, shown))
 
     def partitions(self, dates: Mapping[str, date]) -> Partitions | None:
-        """Return its partitions if it is a lake of Parquet, of which a query may need only some."""
+        """Return its partitions if it is a lake of Parquet, of which a query may need only some.
+
+        A command lists them once, however many dates it reads.
+        """
         address, shown = self._on(dates)
+        if (key := ("partitions", address, self.is_one_date)) not in self.session.kept:
+            self.session.kept[key] = self._partitions(address, shown)
+        known: Partitions | None = self.session.kept[key]
+        return known
+
+    def _partitions(self, address: str, shown: str) -> Partitions | None:
         if not (listing := self._listing(address, shown)) or self._has_date_folders(listing):
             return None
         found = partitions_of(listing)

@@ -2,7 +2,10 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from urllib.parse import unquote
+
+import pyarrow as pa
 
 from truerate.warehouse.sources.listing import Listing
 
@@ -19,11 +22,12 @@ class Partitions:
     keys: list[str]
     examples: list[str]  # a file of the first partition, and one of the last
 
-    def values(self, key: str) -> list[str | None]:
-        """Return each folder's value, as text."""
-        level = self.keys.index(key)
-        texts = (folder.split("/")[level].partition("=")[2] for folder in self.folders)
-        return [None if text in _NULLS else unquote(text) for text in texts]
+    @cached_property
+    def values(self) -> pa.Table:
+        """A row for each folder, with each key's value as text."""
+        rows = ([_value(part) for part in folder.split("/")] for folder in self.folders)
+        columns = [pa.array(column, pa.string()) for column in zip(*rows, strict=True)]
+        return pa.table(columns, self.keys)
 
     def files(self, folders: Sequence[str]) -> list[str]:
         """Return these folders' files, and the examples, so that every date has their columns."""
@@ -57,3 +61,8 @@ def _keys(folders: Sequence[str]) -> list[str]:
 def _first_file(listing: Listing, folders: Iterable[str]) -> str | None:
     """A partition may be empty, or still being written."""
     return next((path for folder in folders for path in listing.files_in([folder])), None)
+
+
+def _value(folder: str) -> str | None:
+    text = folder.partition("=")[2]
+    return None if text in _NULLS else unquote(text)
