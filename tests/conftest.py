@@ -10,7 +10,7 @@ import duckdb
 import pytest
 
 from tests.projects import Project, customers
-from tests.servers import postgres, postgres_server, s3, s3_server  # noqa: F401
+from tests.servers import postgres, postgres_server, proxy, s3, s3_server  # noqa: F401
 from truerate.warehouse import faults
 
 

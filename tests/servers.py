@@ -285,6 +285,14 @@ def s3_proxy(endpoint):
         proxy.shutdown()
 
 
+@pytest.fixture
+def proxy(s3, s3_server, monkeypatch):
+    with s3_proxy(s3_server.env["AWS_ENDPOINT_URL"]) as running:
+        monkeypatch.setenv("AWS_ENDPOINT_URL", running.url)
+        monkeypatch.setenv("AWS_REQUEST_CHECKSUM_CALCULATION", "when_required")
+        yield running
+
+
 def s3_folder(uri):
     return open_folder(uri, Patience(retries=3, timeout_seconds=30))
 

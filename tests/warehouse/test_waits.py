@@ -10,19 +10,11 @@ import pytest
 import truerate
 from tests.outputs import own_server
 from tests.projects import DAY, customers, day, finished
-from tests.servers import Cluster, eventually, execute, s3_folder, s3_proxy
+from tests.servers import Cluster, eventually, execute, s3_folder
 from truerate.errors import WarehouseError
 
 ENDLESS = "select range as id, 1 as age, 1 as spend, 'gold' as plan from range(10000000000)"
 STOPPED = "error: Stopped. What was published before stands.\n"
-
-
-@pytest.fixture
-def proxy(s3, s3_server, monkeypatch):
-    with s3_proxy(s3_server.env["AWS_ENDPOINT_URL"]) as running:
-        monkeypatch.setenv("AWS_ENDPOINT_URL", running.url)
-        monkeypatch.setenv("AWS_REQUEST_CHECKSUM_CALCULATION", "when_required")
-        yield running
 
 
 @pytest.mark.parametrize("scheme", ["", "delta://"])

@@ -89,6 +89,7 @@ def nightly(
                 claim(project.output)
                 attempt.record(project.output)
                 yield this
+                project.output.save_cache()
             except OtherProject:
                 is_ours = False
                 raise

@@ -103,10 +103,10 @@ class Choice:
 
     def _published(self, day: date, attempts: dict[str, str]) -> Published | None:
         output = self.project.output
-        if not (row := output.first_row("scores", day)):
+        if not (stamp := output.stamp(day)):
             return None
-        if details := attempts.get(row["run_id"]):
-            return Published(day, row["run_id"], Details.from_json(details))
+        if details := attempts.get(stamp.run_id):
+            return Published(day, stamp.run_id, Details.from_json(details))
         return Published.find(output, day)  # it was scored again meanwhile
 
     def _why_unjudged(self, published: Published) -> str | None:

@@ -30,11 +30,14 @@ class Published:
 
     @staticmethod
     def find(output: Output, day: date) -> Published | None:
-        if not (row := output.first_row("scores", day)):
+        if not (stamp := output.stamp(day)):
             return None
-        for attempt in output.rows("run_details", day, day):
-            if attempt["run_id"] == row["run_id"]:
-                return Published(day, row["run_id"], Details.from_json(attempt["details"]))
+        for is_second_look in (False, True):  # another run may have published just now
+            if is_second_look:
+                output.look_again("run_details", day)
+            for attempt in output.rows("run_details", day, day):
+                if attempt["run_id"] == stamp.run_id:
+                    return Published(day, stamp.run_id, Details.from_json(attempt["details"]))
         raise DataError(
             f"The run_details table has lost {day}. Restore it, or score that date again."
         )

@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from truerate.progress import track
+from truerate.warehouse.destinations.parquet import date_folder
 from truerate.warehouse.location import Kind
 from truerate.warehouse.output.output import Output
 from truerate.warehouse.output.ownership import require_own_tables
@@ -58,6 +59,7 @@ def carry_out(output: Output, plan: Pruning) -> Pruning:
     with track("Pruning", len(plan.dates)) as advance:
         for each in plan.dates:
             day = each.score_date
+            output.look_again("open_dates", day)
             if output.first_row("open_dates", day):  # it was scored again since the plan
                 kept[day] = _OPEN
             else:
@@ -98,7 +100,7 @@ def _drop_other_attempts(output: Output, day: date) -> None:
 def _delete_files(output: Output, day: date, standing_run: str) -> None:
     """In a Parquet folder each attempt appended a file, which `replace` would leave in place."""
     files = open_folder(output.location.address, output.session.patience)
-    folder = f"{HISTOGRAMS}/score_date={day}"
+    folder = date_folder(HISTOGRAMS, day)
     for path in (f"{folder}/{name}" for name in files.names(folder) if name.endswith(".parquet")):
         if content := files.read(path):
             runs = pq.ParquetFile(pa.BufferReader(content)).read(["run_id"])["run_id"].to_pylist()

@@ -63,7 +63,8 @@ def _finish_date(output: Output, day: date, measurement: Measurement, calendar: 
     output.replace("reliability", day, measurement.reliability.load())
     output.replace("deciles", day, measurement.deciles.load())
     # Scoring writes `feature_drift` after it publishes, and may have crashed in between.
-    if _run_of(output, "feature_drift", day) != run_id and (now := Published.find(output, day)):
+    drift = output.first_row("feature_drift", day) or {}
+    if drift.get("run_id") != run_id and (now := Published.find(output, day)):
         output.replace("feature_drift", day, now.details.drift_rows(now.run_id))
     is_settled = calendar.is_settled(day, is_labelled=measurement.summary.is_labelled)
     _mark(output, day, _SETTLED if is_settled else measurement.marker, run_id=run_id)
@@ -76,10 +77,6 @@ def _mark(output: Output, day: date, marker: Marker, *, run_id: str | None) -> N
     its marker lands after this one, or the look at the scores below finds its run.
     """
     output.replace("open_dates", day, marker.as_rows())
-    if _run_of(output, "scores", day) != run_id:
+    output.look_again("scores", day)
+    if (stamp.run_id if (stamp := output.stamp(day)) else None) != run_id:
         output.replace("open_dates", day, Marker(DateState.UNMEASURED).as_rows())
-
-
-def _run_of(output: Output, table: str, day: date) -> str | None:
-    row = output.first_row(table, day)
-    return row["run_id"] if row else None

@@ -43,8 +43,8 @@ def read_recent(output: Output, day: date) -> Recent:
     recent = {}
     for earlier in sorted(attempts)[-MOST_DATES:]:
         runs = attempts[earlier]
-        standing = output.first_row("scores", earlier) if len(runs) > 1 else None
-        text = runs.get(standing["run_id"]) if standing else None
+        standing = output.stamp(earlier) if len(runs) > 1 else None
+        text = runs.get(standing.run_id) if standing else None
         recent[earlier] = Details.from_json(text or runs[max(runs)])
     return recent
 

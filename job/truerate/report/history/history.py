@@ -92,7 +92,7 @@ def _unmonitored(reader: Reader, monitored: Collection[date]) -> set[date]:
     """Return the dates that have scores and no figures, as when monitoring fails."""
     output = reader.output
     still_open = {row["score_date"] for row in output.rows("open_dates", reader.first, reader.last)}
-    return {day for day in still_open if day not in monitored and output.first_row("scores", day)}
+    return {day for day in still_open if day not in monitored and output.stamp(day)}
 
 
 def _estimates(reader: Reader, rows: Sequence[Row]) -> dict[date, Row]:

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import date
 from hashlib import sha256
+from typing import TYPE_CHECKING
 
 import duckdb
 import pyarrow as pa
@@ -22,11 +23,15 @@ from truerate.warehouse.destinations.destination import (
 )
 from truerate.warehouse.faults import Passing, Rejected
 from truerate.warehouse.location import is_on_s3
+from truerate.warehouse.output.tables import SCORE_TABLES
 from truerate.warehouse.session import Session
 from truerate.warehouse.sources.listing import is_hidden
 from truerate.warehouse.sql import own_parquet, parquet_files
 from truerate.warehouse.stores import delta
-from truerate.warehouse.stores.folders import STAGING, open_folder
+from truerate.warehouse.stores.folders import STAGING, LocalFolder
+
+if TYPE_CHECKING:
+    from truerate.warehouse.stores.s3_mirror import S3Mirror
 
 _DATED, _WHOLE, _EMPTY = "score_date=", "data.parquet", f"{0:016}.parquet"
 # A whole date, or rows with one set of keys.
@@ -35,10 +40,9 @@ _OWN_FILE = re.compile(r"(data|[0-9a-f]{16})\.parquet")
 
 class ParquetFolder:
     def __init__(self, session: Session, address: str) -> None:
-        self._session, self._files = session, open_folder(address, session.patience)
+        self._session, self.mirror = session, _mirror(session, address)
+        self._files = self.mirror or LocalFolder(address)
         self.folder: str | None = self._files.root
-        if is_on_s3(address):
-            session.allow_s3()
 
     def column_type(self, type_: pa.DataType) -> pa.DataType:
         return type_
@@ -53,8 +57,8 @@ class ParquetFolder:
             if files := [name for name in self._files.names(folder) if not is_hidden(name)]:
                 if not all(map(_OWN_FILE.fullmatch, files)):
                     return {}
-                select = self._select([f"{self.folder}/{folder}/{files[0]}"], limit=None)
-                return dict(self._session.columns(str(select)))
+                select = self._select(table, [f"{folder}/{files[0]}"], limit=None)
+                return dict(self._session.columns(select)) if select else None
         return None
 
     def last_date(self, table: str) -> date | None:
@@ -66,7 +70,7 @@ class ParquetFolder:
         self._files.write(f"{table}/{_DATED}{day}/{_EMPTY}", _as_parquet(schema.empty_table()))
 
     def write(self, table: str, day: date, rows: Staged | pa.Table, key: str | None) -> None:
-        folder = f"{table}/{_DATED}{day}"
+        folder = date_folder(table, day)
         if isinstance(rows, Staged):
             file = _one_file(rows)
             self._refuse_new_types(table, day, file, rows.version)
@@ -75,7 +79,7 @@ class ParquetFolder:
             name = _file_name(key and str(rows[key].to_pylist()))
             self._files.write(f"{folder}/{name}", _as_parquet(rows))
         elif not key:
-            self._files.delete_file(f"{folder}/{_WHOLE}")
+            self._files.delete_file(whole_date_file(table, day))
 
     def check_write(self, table: str, day: date, staged: Staged) -> bool:
         self._refuse_new_types(table, day, staged.files[0].address, staged.version)
@@ -83,7 +87,7 @@ class ParquetFolder:
         return check_writable(f"{root}/{STAGING}", f"{root}/{table}/{_DATED}{day}")
 
     def delete(self, table: str, day: date) -> None:
-        folder = f"{table}/{_DATED}{day}"
+        folder = date_folder(table, day)
         for name in filter(_OWN_FILE.fullmatch, self._files.names(folder)):
             self._files.delete_file(f"{folder}/{name}")
 
@@ -100,20 +104,26 @@ class ParquetFolder:
             days = [str(first)]
         else:
             days = [d for d in self._days(table) if str(first or "") <= d <= str(last or date.max)]
-        return self._select(self._files_of(table, days), limit)
+        return self._select(table, self._files_of(table, days), limit)
 
-    def _select(self, files: list[str], limit: int | None) -> str | None:
-        if not is_on_s3(self._files.root):  # S3 itself refuses to mix two versions of an object
+    def _select(self, table: str, paths: list[str], limit: int | None) -> str | None:
+        if self.mirror and table not in SCORE_TABLES:
+            return dated_files(self.mirror.copies(paths), limit)
+        files = self._addresses(paths)
+        if not self.mirror:  # S3 itself refuses to mix two versions of an object
             self._session.enter(_passing_if_replaced(files))
         return dated_files(files, limit)
+
+    def _addresses(self, paths: list[str]) -> list[str]:
+        return [f"{self.folder}/{path}" for path in paths]
 
     def _days(self, table: str) -> list[str]:
         return [name[len(_DATED) :] for name in self._files.names(table) if name.startswith(_DATED)]
 
     def _files_of(self, table: str, days: list[str]) -> list[str]:
-        folders = (f"{table}/{_DATED}{day}" for day in days)
+        folders = (date_folder(table, day) for day in days)
         paths = (f"{folder}/{name}" for folder in folders for name in self._files.names(folder))
-        return [f"{self.folder}/{path}" for path in paths if path.endswith(".parquet")]
+        return [path for path in paths if path.endswith(".parquet")]
 
     def _refuse_new_types(self, table: str, day: date, file: str, version: str | None) -> None:
         """Compare with the latest other date and, only for a column that it lacks, with all."""
@@ -126,8 +136,26 @@ class ParquetFolder:
         same_day = self._files_of(table, [str(day)]) if version else []
         other_versions = [each for each in same_day if not each.endswith(_file_name(version))]
         for days in (others[-1:], others):
-            if not new_columns(table, types(self._files_of(table, days) + other_versions), given):
+            files = self._addresses(self._files_of(table, days) + other_versions)
+            if not new_columns(table, types(files), given):
                 break
+
+
+def _mirror(session: Session, address: str) -> S3Mirror | None:
+    if not is_on_s3(address):
+        return None
+    session.allow_s3()  # which says so if the extra is missing
+    from truerate.warehouse.stores.s3_mirror import S3Mirror
+
+    return S3Mirror(address, session.patience, session.scratch / session.new_name())
+
+
+def date_folder(table: str, day: date | str) -> str:
+    return f"{table}/{_DATED}{day}"
+
+
+def whole_date_file(table: str, day: date) -> str:
+    return f"{date_folder(table, day)}/{_WHOLE}"
 
 
 @contextmanager

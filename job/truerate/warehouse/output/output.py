@@ -1,18 +1,19 @@
 """The output tables, wherever they live."""
 
+import json
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from datetime import date, timedelta
 from functools import partial
 from pathlib import Path
-from typing import Any, assert_never
+from typing import Any, NamedTuple, assert_never
 
 import pyarrow as pa
 
 from truerate.errors import TruerateError
 from truerate.settings import Settings
 from truerate.warehouse.destinations.destination import Destination, Staged
-from truerate.warehouse.destinations.parquet import ParquetFolder
+from truerate.warehouse.destinations.parquet import ParquetFolder, date_folder, whole_date_file
 from truerate.warehouse.location import Kind, Location, is_on_s3
 from truerate.warehouse.output.tables import IN_ALL_SCORES, OWNER, SCHEMAS, as_table
 from truerate.warehouse.session import Row, Session, open_session
@@ -22,6 +23,11 @@ from truerate.warehouse.stores.scratch import scratch_folder
 from truerate.warehouse.waits import CLEAN_UP_SECONDS, Watchdog
 
 
+class Stamp(NamedTuple):
+    run_id: str
+    model_version: str
+
+
 class Output:
     """A destination's operations, retried after passing faults."""
 
@@ -29,6 +35,9 @@ class Output:
         self.session = session
         self.location = session.locate(session.settings.output, setting="output")
         self.destination = _destination(session, self.location)
+        self._mirror = (
+            self.destination.mirror if isinstance(self.destination, ParquetFolder) else None
+        )
         self._columns: dict[str, dict[str, str] | None] = {}
         self._filled: set[str] = set()
 
@@ -158,8 +167,33 @@ class Output:
     def versions(self, first: date, last: date) -> dict[date, str]:
         """Return the version that scored each date that has scores."""
         days = [first] if first == last else self.attempted(first, last)
-        found = ((day, self.first_row("scores", day)) for day in days)
-        return {day: row["model_version"] for day, row in found if row}
+        return {day: stamp.model_version for day in days if (stamp := self.stamp(day))}
+
+    def stamp(self, day: date) -> Stamp | None:
+        """Return the run and the version whose scores stand for a date."""
+
+        def find() -> bytes:
+            row = self.first_row("scores", day)
+            return json.dumps(row and [row["run_id"], row["model_version"]]).encode()
+
+        def recall() -> bytes:
+            mirror = self._mirror
+            return mirror.remembered(whole_date_file("scores", day), find) if mirror else find()
+
+        found = json.loads(self.session.retrying(recall, "read scores"))
+        return Stamp(*found) if found else None
+
+    def look_again(self, table: str, day: date | None = None) -> None:
+        """Have the next read show what another run wrote just now. On S3 it otherwise may not."""
+        if self._mirror:
+            look = partial(self._mirror.look_again, date_folder(table, day) if day else table)
+            self.session.retrying(look, f"read {table}")
+
+    def save_cache(self) -> None:
+        """On S3, spare the next night from fetching each small file that this one has read."""
+        if self._mirror:
+            with self.session.explaining("save the cache"):
+                self._mirror.save()
 
     def pruned(self, first: date, last: date, *, scored: Collection[date]) -> set[date]:
         """Return the dates that were published once, and are not among the `scored` ones now."""

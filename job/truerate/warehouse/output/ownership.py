@@ -58,4 +58,5 @@ def claim(output: Output) -> None:
     name, now = output.session.settings.name, datetime.now(UTC)
     if name and not project_name(output):
         output.append(OWNER, now.date(), [{"name": name, "claimed_at": now}])
-        require_own_tables(output, ())  # another project may have claimed it at the same moment
+        output.look_again(OWNER)  # another project may have claimed it at the same moment
+        require_own_tables(output, ())

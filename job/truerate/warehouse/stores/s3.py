@@ -80,17 +80,31 @@ class S3Folder:
         return None
 
     def read(self, path: str, n_bytes: int | None = None) -> bytes | None:
+        version = self.read_version(path, n_bytes)
+        return version[1] if version else None
+
+    def versions(self, prefix: str) -> dict[str, str]:
+        """Return the ETag of each object that starts so."""
+        return {entry["path"]: entry["ETag"] for entry in self._list(prefix)}
+
+    def read_version(self, path: str, n_bytes: int | None = None) -> tuple[str, bytes] | None:
+        """Return an object's ETag and its content, or None if there is no such object."""
         part = {"Range": f"bytes=0-{n_bytes - 1}"} if n_bytes else {}
         with _classified(self._patience):
             try:
-                return _content(self._s3.get_object(**self._object(path), **part))
+                response = self._s3.get_object(**self._object(path), **part)
             except self._s3.exceptions.NoSuchKey:
                 return None
+            return response["ETag"], _content(response)
 
     def write(self, path: str, content: bytes) -> None:
-        self._put_whole(path, BytesIO(content))
+        self.write_version(path, content)
 
-    def _put_whole(self, path: str, body: BytesIO | BufferedReader) -> None:
+    def write_version(self, path: str, content: bytes) -> str:
+        """Return the new object's ETag."""
+        return self._put_whole(path, BytesIO(content))
+
+    def _put_whole(self, path: str, body: BytesIO | BufferedReader) -> str:
         """Send the MD5, without which SeaweedFS stores an upload that is cut short as empty."""
         target = self._object(path)
         if not target["Bucket"].endswith("--x-s3"):  # S3's directory buckets take none
@@ -98,7 +112,7 @@ class S3Folder:
             target["ContentMD5"] = b64encode(digest.digest()).decode()
             body.seek(0)
         with _classified(self._patience):
-            self._s3.put_object(Body=body, **target)
+            return str(self._s3.put_object(Body=body, **target)["ETag"])
 
     def put(self, path: str, source: str) -> None:
         with _classified(self._patience):
