@@ -6,7 +6,7 @@ A replaced date is one file, because one file can be swapped at a stroke and a f
 import os
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from datetime import date
 from hashlib import sha256
 from typing import TYPE_CHECKING
@@ -41,7 +41,8 @@ _OWN_FILE = re.compile(r"(data|[0-9a-f]{16})\.parquet")
 class ParquetFolder:
     def __init__(self, session: Session, address: str) -> None:
         self._session, self.mirror = session, _mirror(session, address)
-        self._files = self.mirror or LocalFolder(address)
+        session.on_close((held := ExitStack()).close)
+        self._files = self.mirror or LocalFolder(address, held)
         self.folder: str | None = self._files.root
 
     def column_type(self, type_: pa.DataType) -> pa.DataType:

@@ -18,8 +18,10 @@ def is_select(session: Session, statement: str) -> bool:
 
 def tables_named(session: Session, text: str) -> set[str]:
     """Return the tables that a query reads, in lower case; at worst, every word in it."""
-    nodes = list(syntax_nodes(session, text))
-    return {n["table_name"].lower() for n in nodes if "table_name" in n} or words(text)
+    if (key := ("tables", text)) not in session.kept:
+        nodes = syntax_nodes(session, text)
+        session.kept[key] = {node["table_name"].lower() for node in nodes if "table_name" in node}
+    return set(session.kept[key]) or words(text)
 
 
 def syntax_nodes(session: Session, text: str) -> Iterator[dict[str, Any]]:

@@ -43,7 +43,7 @@ class ServerSource:
         if key not in session.kept:  # every date reads the same rows
             path = session.scratch / f"{session.new_name()}.parquet"
             session.kept[key] = self._download(self._text, path)
-        return session.kept[key]
+        return str(session.kept[key])
 
     def _download(self, select: str, path: Path) -> str:
         def fetch(transaction: Transaction) -> Download | None:

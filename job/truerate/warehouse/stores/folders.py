@@ -4,9 +4,10 @@ import glob
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Protocol
+from uuid import uuid4
 
 from truerate.errors import SettingsError, import_extra
 from truerate.warehouse.faults import Patience
@@ -62,8 +63,10 @@ def folder_address(location: Location, *, setting: str) -> str:
 
 
 class LocalFolder:
-    def __init__(self, root: str) -> None:
-        self.root = root
+    def __init__(self, root: str, held: ExitStack | None = None) -> None:
+        """Given `held`, all writes share one scratch folder, which lasts as long as that does."""
+        self.root, self._held = root, held
+        self._scratch: Path | None = None
 
     def names(self, path: str = "") -> list[str]:
         try:
@@ -121,11 +124,17 @@ class LocalFolder:
     def _replacing(self, path: str) -> Iterator[Path]:
         """Yield a path to fill, which no glob for Parquet matches, and then swap it in."""
         target = Path(self.root, path)
-        with scratch_folder(Path(self.root, STAGING)) as scratch:
-            yield scratch / "file.part"
-            _sync(scratch / "file.part")
+        with ExitStack() as stack:
+            scratch = self._scratch or (self._held or stack).enter_context(
+                scratch_folder(Path(self.root, STAGING))
+            )
+            self._scratch = scratch if self._held else None
+            unfinished = scratch / f"{uuid4().hex}.part"
+            stack.callback(unfinished.unlink, missing_ok=True)
+            yield unfinished
+            _sync(unfinished)
             target.parent.mkdir(parents=True, exist_ok=True)
-            (scratch / "file.part").replace(target)
+            unfinished.replace(target)
         with suppress(FileNotFoundError):  # another run has deleted the file already
             _sync(target.parent)
 
