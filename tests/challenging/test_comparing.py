@@ -149,7 +149,7 @@ def test_many_rows_in_chunks_and_in_a_database_give_the_same_figures(empty, monk
     published(empty, output="output.duckdb")
     shadow(empty, weak())
     exact = compare(empty)
-    monkeypatch.setattr("truerate.challenging.figures.EXACT_UP_TO", 0)
+    monkeypatch.setattr("truerate.monitoring.cells.EXACT_UP_TO", 0)
     monkeypatch.setattr("truerate.challenging.pairing._CHUNK_VALUES", 200)
 
     coarse = compare(empty)

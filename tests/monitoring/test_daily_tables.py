@@ -8,7 +8,6 @@ from sklearn import metrics
 import truerate
 from tests.projects import DAY, classifier, customers, day
 from truerate import DataError
-from truerate.monitoring import comparison
 
 
 class Echo:
@@ -68,7 +67,7 @@ def test_every_figure_agrees_with_scikit_learn(empty, n_classes, n_labelled):
 
 
 def test_auc_on_a_large_date_is_within_a_ten_thousandth(watched, monkeypatch):
-    monkeypatch.setattr(comparison, "EXACT_UP_TO", 0)
+    monkeypatch.setattr("truerate.monitoring.cells.EXACT_UP_TO", 0)
     watched.write(rows := customers(20_000)).run(as_of=day(1))
 
     exact = metrics.roc_auc_score(rows.label, watched.scores().probability)

@@ -1,26 +1,18 @@
 """The `deciles` table."""
 
-import duckdb
 import numpy as np
 import pytest
 
 from tests.projects import DAY, FEATURES, classifier, customers, day
-from truerate.warehouse.sql import packaged
+from truerate.monitoring.statistics import Ties, deciles
 
 
 def deciles_of(*ties):
-    """Run the query on (probability, rows with the outcome, rows without)."""
-    db = duckdb.connect()
-    db.execute(
-        "create table truerate_cells"
-        " (step double, happened bool, n bigint, predicted double, predicted_squared double)"
-    )
-    for p, *counts in ties:
-        for happened, n in zip((True, False, None), (*counts, 5), strict=True):
-            if n:
-                row = [p, happened, n, n * p, n * p * p]
-                db.execute("insert into truerate_cells values (?, ?, ?, ?, ?)", row)
-    return db.sql(packaged("monitoring/deciles")).fetchall()
+    """Return the deciles of (probability, rows with the outcome, rows without)."""
+    p, positives, negatives = np.array(ties).T
+    n = positives + negatives
+    found = deciles(Ties(np.zeros(len(p), int), n, positives, n * p, n * p * (1 - p)))
+    return list(zip(*found.values(), strict=True))
 
 
 def test_a_tie_is_shared_between_the_deciles_that_it_straddles():
@@ -35,7 +27,7 @@ def test_two_rows_leave_eight_deciles_empty():
     found = deciles_of((0.8, 1, 0), (0.2, 0, 1))
 
     assert [row[1] for row in found] == [1, 0, 0, 0, 0, 1, 0, 0, 0, 0]
-    assert found[1] == (2, 0, None, None, None)
+    assert found[1] == pytest.approx((2, 0, np.nan, np.nan, np.nan), nan_ok=True)
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from math import sqrt
 
 import numpy as np
 
@@ -11,6 +10,19 @@ from truerate.arrays import Floats
 FEWEST_ROWS = 30  # in a group whose rate is worth showing
 SAMPLE_ROWS = 50_000  # to find the deciles' edges
 Z_95 = 1.96
+
+
+def wilson_interval(rate: Floats, n_rows: Floats) -> tuple[Floats, Floats]:
+    """Return the 95% interval of a rate r, among n independent rows. With k = z² / n, it is
+
+        (r + k / 2 ± sqrt(k r (1 - r) + k² / 4)) / (1 + k)
+
+    >>> np.round(wilson_interval(np.array(0.2), np.array(100)), 3).tolist()
+    [0.133, 0.289]
+    """
+    k = Z_95**2 / n_rows
+    centre, reach = rate + k / 2, np.sqrt(k * rate * (1 - rate) + k**2 / 4)
+    return (centre - reach) / (1 + k), (centre + reach) / (1 + k)
 
 
 @dataclass(frozen=True)
@@ -32,16 +44,8 @@ class Point:
 
     @property
     def interval(self) -> tuple[float, float]:
-        """Wilson's 95% interval of the actual rate r, for n independent rows. With k = z² / n:
-
-            (r + k / 2 ± sqrt(k r (1 - r) + k² / 4)) / (1 + k)
-
-        >>> [round(end, 3) for end in Point(100, 0.3, 0.2).interval]
-        [0.133, 0.289]
-        """
-        rate, k = self.actual_rate, Z_95**2 / self.n_rows
-        centre, reach = rate + k / 2, sqrt(k * max(rate * (1 - rate), 0) + k**2 / 4)
-        return (centre - reach) / (1 + k), (centre + reach) / (1 + k)
+        low, high = wilson_interval(np.array(self.actual_rate), np.array(self.n_rows, float))
+        return float(low), float(high)
 
     @property
     def sure_gap(self) -> float:

@@ -3,9 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+import pyarrow as pa
+
 from truerate.challenging.pairing import Paired
 from truerate.columns.classes import Classes
-from truerate.monitoring.comparison import COARSE_STEPS, EXACT_STEPS, EXACT_UP_TO
+from truerate.monitoring.cells import read_cells, steps_for
+from truerate.monitoring.statistics import figures
 from truerate.warehouse.session import Row, Session
 from truerate.warehouse.sql import own_parquet, packaged
 
@@ -48,7 +52,7 @@ class Performance:
 
 
 def agreement(session: Session, dates: Sequence[Paired], classes: Classes) -> list[Agreement]:
-    steps = EXACT_STEPS if _are_few(dates) else BOUNDARY_STEPS
+    steps = max(_steps(dates), BOUNDARY_STEPS)
     select = packaged("challenging/agreement").replace("$steps_per_log_odds", str(steps))
     found = []
     for output, name in enumerate(classes.output_names):
@@ -94,7 +98,7 @@ def performance(
 def _measure(
     session: Session, dates: Sequence[Paired], probability: str, code: int, segment: str
 ) -> list[Row]:
-    """Return monitoring's own figures of one column of probabilities, and its lift."""
+    """Return monitoring's own figures of one column of probabilities: overall, and by value."""
     outcomes = f"""
         select
             {segment} as segment_value,
@@ -106,26 +110,20 @@ def _measure(
         from {_files(dates)}
         where label is not null
     """
-    steps = EXACT_STEPS if _are_few(dates) else COARSE_STEPS
-    cells = packaged("monitoring/cells").replace("$steps_per_log_odds", str(steps))
-    session.define("truerate_outcomes", outcomes)
-    session.define("truerate_cells", cells, stored=True)
-    lifts = {
-        (row["is_total"], row["segment_value"]): row["lift"]
-        for row in session.rows(packaged("challenging/lift"))
-    }
-    return [
-        row | {"lift": lifts[row["is_total"], row["segment_value"]]}
-        for row in session.rows(packaged("monitoring/figures"))
-    ]
+    rows: list[Row] = []
+    for cells in read_cells(session, outcomes, steps=_steps(dates), by_segment=True):
+        columns = {name: pa.array(x, mask=np.isnan(x)) for name, x in figures(cells).items()}
+        found = pa.table(columns | {"segment_value": cells.segment_values}).to_pylist()
+        rows += [row | {"is_total": not rows} for row in found]
+    return rows
 
 
 def _metrics(row: Row) -> Metrics:
     return Metrics(**{name: row[name] for name in Metrics.__dataclass_fields__})
 
 
-def _are_few(dates: Sequence[Paired]) -> bool:
-    return sum(each.n_rows for each in dates) <= EXACT_UP_TO
+def _steps(dates: Sequence[Paired]) -> float:
+    return steps_for(sum(each.n_rows for each in dates))
 
 
 def _files(dates: Sequence[Paired]) -> str:

@@ -1,6 +1,8 @@
-"""Compare one date's scores with its labels. The arithmetic is in `sql/monitoring`."""
+"""Compare one date's scores with its labels. The arithmetic is in `statistics.py`."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
@@ -8,6 +10,8 @@ import pyarrow.compute as pc
 
 from truerate.bundle.details import Details
 from truerate.calibration.links import Padded
+from truerate.monitoring import statistics
+from truerate.monitoring.cells import read_cells, steps_for
 from truerate.monitoring.figures import Figures, overall_rows, with_column
 from truerate.monitoring.labels import Published
 from truerate.project import Project
@@ -15,12 +19,7 @@ from truerate.settings import Settings
 from truerate.warehouse.output.tables import SCHEMAS
 from truerate.warehouse.queries.event_days import MANY_EXPECTED
 from truerate.warehouse.session import Session
-from truerate.warehouse.sql import packaged, quote
-
-# AUC and KS count scores in one step of log-odds as tied. Up to this many rows, the steps are too
-# fine to matter. Above it they are coarse, which bounds the memory.
-EXACT_UP_TO = 100_000
-EXACT_STEPS, COARSE_STEPS = 1e12, 128  # in one unit of log-odds
+from truerate.warehouse.sql import quote
 
 NEED_LABELS = ("actual_rate", "gap", "gap_low", "gap_high", "brier", "log_loss", "ece", "auc", "ks")
 
@@ -60,10 +59,11 @@ def _aggregate(
     """
     details = published.details
     classes, segments = details.classes, details.segments or (None,)
-    many_passes = len(classes.outputs) * len(segments) > 1
-    session.define("truerate_joined", _narrowed(joined, details), stored=many_passes and mature)
-    steps = 0 if not mature else EXACT_STEPS if details.n_rows <= EXACT_UP_TO else COARSE_STEPS
-    cells = packaged("monitoring/cells").replace("$steps_per_log_odds", str(steps))
+    narrowed = _narrowed(joined, details)
+    if mature and len(classes.outputs) * len(segments) > 1:  # to join only once
+        session.define("truerate_joined", narrowed, stored=True)
+        narrowed = "from truerate_joined"
+    steps = steps_for(details.n_rows) if mature else 0
     figures, bins, deciles, n_compared = [], [], [], []
     for output, name in enumerate(classes.output_names):
         stamp = {
@@ -81,28 +81,23 @@ def _aggregate(
                     label = {classes.outputs[output]} as happened,
                     matched,
                     is_compared
-                from truerate_joined
+                from ({narrowed})
             """
-            session.define("truerate_outcomes", outcomes)
-            session.define("truerate_cells", cells, stored=True)
-            found = _run(session, "monitoring/figures")
-            n_compared.append(found["n_compared"].to_numpy()[index > 0 : None if segment else 1])
-            overall, by_value = found.slice(0, 1), found.slice(1)
-            if index == 0:  # every segment's pass gives the same overall row
-                figures.append(_as_rows_of("monitoring", overall, stamp))
-            if segment:
-                figures.append(_as_rows_of("monitoring", by_value, stamp | {"segment": segment}))
-        if mature:
-            found = _run(session, "monitoring/reliability")
-            bins.append(_as_rows_of("reliability", found, stamp))
-            deciles.append(_as_rows_of("deciles", _run(session, "monitoring/deciles"), stamp))
-    rows = _stacked("monitoring", figures).append_column("n_compared", [np.concatenate(n_compared)])
-    return rows, _stacked("reliability", bins), _stacked("deciles", deciles)
-
-
-def _run(session: Session, name: str) -> pa.Table:
-    """Run a packaged query. `Session.table` binds a query twice, which a small date notices."""
-    return pa.table(session.db.execute(packaged(name)).fetchnumpy())
+            groups = read_cells(session, outcomes, steps=steps, by_segment=bool(segment))
+            overall = next(groups)
+            if index == 0:  # every segment's pass gives the same overall cells
+                bins.append(_as_rows_of("reliability", statistics.reliability(overall), stamp))
+                by_decile = statistics.deciles(statistics.Ties.of(overall))
+                deciles.append(_as_rows_of("deciles", by_decile, stamp))
+                groups = chain([overall], groups)
+            for cells in groups:
+                found = statistics.figures(cells)
+                of_segment = {"segment": None if cells is overall else segment}
+                rows = _as_rows_of("monitoring", found, stamp | of_segment)
+                figures.append(with_column(rows, "segment_value", cells.segment_values))
+                n_compared.append(found["n_compared"])
+    rows = _stacked(figures).append_column("n_compared", [np.concatenate(n_compared)])
+    return rows, _stacked(bins), _stacked(deciles)
 
 
 def _narrowed(joined: str, details: Details) -> str:
@@ -132,20 +127,22 @@ def _raw_probabilities(details: Details) -> list[str]:
     return [f"greatest({share} * {padded_total} - {link.padding}, 0)" for share in shares]
 
 
-def _as_rows_of(table: str, found: pa.Table, constants: dict[str, str]) -> pa.Table:
+def _as_rows_of(
+    table: str, found: statistics.Columns, constants: Mapping[str, str | None]
+) -> pa.Table:
     """Return an output table's columns: those found, the constants, and NULL for the rest."""
-    schema, given = SCHEMAS[table], set(found.column_names)
+    schema, n_rows = SCHEMAS[table], len(next(iter(found.values())))
     columns = [
-        found[field.name]
-        if field.name in given
-        else pa.repeat(pa.scalar(constants.get(field.name), field.type), len(found))
+        pa.array(found[field.name], mask=np.isnan(found[field.name]))
+        if field.name in found
+        else pa.repeat(pa.scalar(constants.get(field.name), field.type), n_rows)
         for field in schema
     ]
     return pa.table(columns, schema=schema)
 
 
-def _stacked(table: str, pieces: list[pa.Table]) -> pa.Table:
-    return pa.concat_tables(pieces).combine_chunks() if pieces else SCHEMAS[table].empty_table()
+def _stacked(pieces: list[pa.Table]) -> pa.Table:
+    return pa.concat_tables(pieces).combine_chunks()
 
 
 def feed_is_dead(overall: pa.Table, details: Details, settings: Settings) -> bool:

@@ -19,8 +19,8 @@ from truerate.monitoring.alerts.noise import Statistic
 from truerate.monitoring.alerts.recent_sums import Piece, sums_of
 from truerate.monitoring.alerts.rule import Rule
 from truerate.monitoring.figures import Series
+from truerate.monitoring.statistics import N_DECILES
 
-N_DECILES = 10
 # After the four sums of all rows come three of `ranking_sums`, and the top decile's own four.
 CLAIMED, ACHIEVED, ACHIEVED_VARIANCE = range(N_SUMS, N_SUMS + 3)
 TOP = slice(N_SUMS + 3, None)
