@@ -1,9 +1,10 @@
 """Each class's figures by date. A date that was due and has no scores is there too."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date, timedelta
 from enum import StrEnum
+from functools import cached_property
 from itertools import pairwise
 from statistics import median_low
 
@@ -54,7 +55,12 @@ class Calendar:
 
     settings: Settings
     as_of: date
-    scored: list[date]  # in order
+    monitored: Collection[date]
+    unmonitored: Collection[date]  # they have scores, and no figures yet
+
+    @cached_property
+    def scored(self) -> list[date]:
+        return sorted({*self.monitored, *self.unmonitored})
 
     @property
     def step(self) -> timedelta:
@@ -62,9 +68,9 @@ class Calendar:
         return median_low([b - a for a, b in pairwise(self.scored)] or [timedelta(1)])
 
     def days(self, rows: Sequence[Row], estimates: Mapping[date, Row]) -> list[Day]:
-        """Lay out one class's rows of `report/days`. A scored date may have none yet."""
-        days = {day: Day(day, Standing.NO_SCORES) for day in self._missed()}
-        days |= {day: Day(day, self._without_outcomes(day)) for day in self.scored}
+        """Lay out one class's rows of `report/days`. Another model's dates may lack the class."""
+        days = {day: Day(day, Standing.NO_SCORES) for day in (*self._missed(), *self.monitored)}
+        days |= {day: Day(day, self._without_outcomes(day)) for day in self.unmonitored}
         for row in rows:
             days[row["score_date"]] = self._day(row, estimates.get(row["score_date"], {}))
         return [days[day] for day in sorted(days)]

@@ -46,9 +46,7 @@ def read_history(project: Project, first: date, last: date, as_of: date) -> Hist
     if not (rows := reader.rows("report/days", tables=["monitoring"])):
         return None
     monitored, latest = {row["score_date"] for row in rows}, rows[-1]
-    calendar = Calendar(
-        project.settings, as_of, sorted(monitored | _unmonitored(reader, monitored))
-    )
+    calendar = Calendar(project.settings, as_of, monitored, _unmonitored(reader, monitored))
     labelled = [row for row in rows if row["actual"] is not None]
     estimates = _estimates(reader, rows) if project.settings.events else {}
 

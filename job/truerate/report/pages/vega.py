@@ -12,4 +12,12 @@ _PRINT_IT = "import vl_convert as v; print(v.javascript_bundle('window.vegaEmbed
 def vega_script() -> Future[str]:
     """Start to bundle Vega. That takes seconds and holds the GIL, so it gets a process."""
     command = [sys.executable, "-P", "-X", "utf8", "-c", _PRINT_IT]
-    return ThreadPoolExecutor(1).submit(subprocess.check_output, command, encoding="utf-8")
+    script = ThreadPoolExecutor(1).submit(subprocess.check_output, command, encoding="utf-8")
+    script.add_done_callback(_forget_a_failure)
+    return script
+
+
+def _forget_a_failure(script: Future[str]) -> None:
+    """Ctrl-C in a notebook ends the process too, and the next page must try again."""
+    if script.exception():
+        vega_script.cache_clear()
