@@ -115,9 +115,11 @@ class Classes(tuple[Level, ...]):
     def as_array(self, codes: Codes) -> pa.Array:
         """Return assigned classes in the label's own type, NULL where the rule abstained."""
         uncertain = codes < 0
-        indices = pa.array(codes, mask=uncertain if uncertain.any() else None)
-        array = pa.DictionaryArray.from_arrays(indices, pa.array(self), safe=False)
-        return array if isinstance(self[0], str) else array.dictionary_decode()
+        mask, levels = uncertain if uncertain.any() else None, pa.array(self)
+        if isinstance(self[0], str):
+            return pa.DictionaryArray.from_arrays(pa.array(codes, mask=mask), levels, safe=False)
+        # Arrow's own `take` would import all its compute functions, which a small night notices.
+        return pa.array(levels.to_numpy(zero_copy_only=False).take(codes), mask=mask)
 
     @classmethod
     def __get_pydantic_core_schema__(cls, _: Any, handler: GetCoreSchemaHandler) -> Any:
