@@ -50,6 +50,7 @@ bench-all: bench
 	$(BENCH).sweep $(DATA)
 	$(BENCH).monitoring
 	$(BENCH).report
+	$(BENCH).lakes
 	$(BENCH).warehouses
 	$(BENCH).alerts
 	$(BENCH).estimates $(wildcard $(DATA)/events)
