@@ -14,6 +14,7 @@ from datetime import datetime
 from functools import cache, partial
 from io import BufferedReader, BytesIO
 from pathlib import Path
+from threading import get_ident
 from typing import Any
 
 import boto3
@@ -29,6 +30,7 @@ from truerate.warehouse.stores.scratch import is_abandoned
 from truerate.warehouse.waits import silence
 
 CONNECT_SECONDS = 10
+READ_AHEAD = 1 << 18  # bytes
 
 _TRANSFER = TransferConfig(
     multipart_threshold=64 << 20, multipart_chunksize=16 << 20, num_download_attempts=1
@@ -195,10 +197,44 @@ class S3Reader(AbstractFileSystem):  # type: ignore[misc]
         return changed
 
     def _open(self, path: str, mode: str = "rb", **_: object) -> _Object:
-        return _Object(self, path, mode, block_size=1 << 18)
+        return _Object(self, path)
 
 
 class _Object(AbstractBufferedFile):  # type: ignore[misc]
+    """DuckDB's threads share one open file, and each seeks and then reads, with no lock.
+
+    So a position belongs to the thread that sought it. With fsspec's one position and its cache, a
+    thread would get another's bytes, and where those are not compressed nothing would notice.
+    """
+
+    def __init__(self, reader: S3Reader, path: str) -> None:
+        super().__init__(reader, path, cache_type="none")
+        # Not a `threading.local`, which ends with each call on a thread that Python did not start.
+        self._sought: dict[int, int] = {}  # by thread, until it reads
+        self.loc: int = 0
+        self._block = 0, b""  # the last bytes fetched, and where they start
+
+    def tell(self) -> int:
+        return self._sought.get(get_ident(), self.loc)
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        origins = {os.SEEK_SET: 0, os.SEEK_CUR: self.tell(), os.SEEK_END: self.size}
+        self.loc = self._sought[get_ident()] = origins[whence] + offset
+        return self.tell()
+
+    def read(self, length: int = -1) -> bytes:
+        start = self._sought.pop(get_ident(), self.loc)
+        end = self.size if length < 0 else min(start + length, self.size)
+        if start >= end:
+            return b""
+        first, content = self._block
+        if not first <= start < end <= first + len(content):
+            first = start if self.size > READ_AHEAD else 0  # a small file takes one request
+            content = self._fetch_range(first, min(end + READ_AHEAD, self.size))
+            self._block = first, content
+        self.loc = end
+        return content[start - first : end - first]
+
     def _fetch_range(self, start: int, end: int) -> bytes:
         """Fail if the object was replaced meanwhile, and never mix two versions of it."""
         wanted = {"Range": f"bytes={start}-{end - 1}", "IfMatch": self.details["ETag"]}
