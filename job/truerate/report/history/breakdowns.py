@@ -24,8 +24,11 @@ class Breakdown:
 
 def break_down(reader: Reader, class_name: str = "") -> Breakdown:
     """Read one class's figures, or those of all."""
-    classes = reader.rows("report/classes", tables=["monitoring"])
-    deciles = reader.rows("queries/lift", tables=["monitoring", "deciles"], class_name=class_name)
+    classes, segments, deciles = reader.answers(
+        ["report/classes", "queries/worst_segments", "queries/lift"],
+        tables=["monitoring", "deciles"],
+        class_name=class_name,
+    )
     # Deciles spread out even a rare class. Dates that 0.1.0 monitored have only bins.
     groups = deciles[::-1] or reader.rows(
         "report/reliability", tables=["reliability"], class_name=class_name
@@ -34,9 +37,7 @@ def break_down(reader: Reader, class_name: str = "") -> Breakdown:
         reader.first,
         reader.last,
         classes={row["class"]: row for row in classes},
-        segments=reader.rows(
-            "queries/worst_segments", tables=["monitoring"], class_name=class_name
-        ),
+        segments=segments,
         features=read_drift(reader.output, reader.first, reader.last, class_name=class_name),
         deciles=by_class(deciles),
         curves={name: _curve(rows) for name, rows in by_class(groups).items()},

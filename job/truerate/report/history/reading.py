@@ -1,6 +1,6 @@
 """Run a packaged query on some dates of the output."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import date
 
@@ -18,12 +18,19 @@ class Reader:
     last: date
 
     def rows(self, query: str, *, tables: Collection[str], class_name: str = "") -> list[Row]:
+        return self.answers([query], tables=tables, class_name=class_name)[0]
+
+    def answers(
+        self, queries: Sequence[str], *, tables: Collection[str], class_name: str = ""
+    ) -> list[list[Row]]:
+        """Run several queries on one reading of the tables."""
         session = self.output.session
         values = {"start": str(self.first), "end": str(self.last), "class": class_name}
 
-        def read() -> list[Row]:
+        def read() -> list[list[Row]]:
             for table in tables:
-                session.define(table, self.output.read_or_empty(table, self.first, self.last))
-            return session.rows(with_values(packaged(query), values))
+                select = self.output.read_or_empty(table, self.first, self.last)
+                session.define(table, select, stored=len(queries) > 1)
+            return [session.rows(with_values(packaged(query), values)) for query in queries]
 
         return session.retrying(read, f"read {' and '.join(tables)}")
