@@ -36,18 +36,18 @@ def engine():
     values = [
         {"workload": row[0], "peer": peer, "speed": 1000 / float(time.replace(",", ""))}
         for row in rows
-        for peer, time in zip(header[1:6], row[1:6], strict=True)
+        for peer, time in zip(header[1:7], row[1:7], strict=True)
         if time != "n/a"
     ]
     ours = {"test": "datum.peer == 'truerate'", "value": "#1f6feb"}
     return {
         "data": {"values": values},
         "width": 150,
-        "height": 110,
+        "height": 130,
         "mark": "bar",
         "encoding": {
             "x": {"field": "speed", "type": "quantitative", "title": "million rows a second"},
-            "y": {"field": "peer", "title": None, "sort": header[5:0:-1]},
+            "y": {"field": "peer", "title": None, "sort": header[6:0:-1]},
             "column": {"field": "workload", "title": None, "sort": None},
             "color": {"condition": ours, "value": "#8c959f"},
         },

@@ -14,6 +14,10 @@ from truerate.engine.runner import Engine
 ROWS = 102_400
 AVX2 = Target("haswell", "+avx2", 32)
 GENERIC = Target("generic", "", 16)
+YDF_TREES = {
+    "binary": {"growing_strategy": "BEST_FIRST_GLOBAL", "max_num_nodes": 31, "max_depth": -1},
+    "default": {"max_depth": 7},  # YDF counts the leaves' level too
+}
 
 
 def probabilities(margins):
@@ -89,6 +93,35 @@ def lleaves(workload, x, expected):
     return seconds
 
 
+def quickscorer(workload, x, expected):
+    """YDF cannot load these models, so it is timed on as many trees of its own, of the same size.
+
+    Its own benchmark leaves out the reading of the rows. QuickScorer takes at most 64 leaves.
+    """
+    import ydf
+
+    if workload.name not in YDF_TREES:
+        return None
+    rows, labels = workload.rows(workload.training_rows, seed=0)
+    learner = ydf.GradientBoostedTreesLearner(
+        label="label",
+        num_trees=workload.parameters["n_estimators"],
+        early_stopping="NONE",
+        validation_ratio=0.0,
+        discretize_numerical_columns=True,
+        **YDF_TREES[workload.name],
+    )
+    model = learner.train(
+        dict(zip(workload.names, rows.T, strict=True)) | {"label": labels}, verbose=0
+    )
+    columns, timings = dict(zip(workload.names, x.T.astype(np.float32), strict=True)), []
+    for name in model.list_compatible_engines():
+        if "QuickScorer" in name:
+            model.force_engine(name)
+            timings.append(model.benchmark(columns, num_threads=1).duration_per_example)
+    return min(timings) * len(x)
+
+
 def ours(workload, x, expected, target):
     engine, columns = Engine(workload.forest(), target=target), dict(enumerate(x.T.copy()))
     seconds, (margins, _) = best_time(lambda: engine.margins(columns, len(x)), 7)
@@ -101,7 +134,10 @@ def margins():
     for workload in WORKLOADS.values():
         x, predict = workload.rows(ROWS)[0], workload.library_margins()
         library, expected = best_time(lambda p=predict, x=x: p(x), 2)
-        peers = [library, *(peer(workload, x, expected) for peer in (onedal, lleaves, onnx))]
+        peers = [
+            library,
+            *(peer(workload, x, expected) for peer in (onedal, lleaves, onnx, quickscorer)),
+        ]
         targets = (Target.host(), AVX2 if Target.host().has_avx2 else GENERIC)
         own, fastest = (
             [ours(workload, x, expected, target) for target in targets],
@@ -120,9 +156,9 @@ def margins():
             )
         )
     table.append(
-        ("Geometric mean", *[""] * 6, *(f"{r:.1f}x" for r in np.exp(np.log(ratios).mean(axis=0))))
+        ("Geometric mean", *[""] * 7, *(f"{r:.1f}x" for r in np.exp(np.log(ratios).mean(axis=0))))
     )
-    peers = "Library", "oneDAL", "lleaves", "ONNX Runtime", "truerate"
+    peers = "Library", "oneDAL", "lleaves", "ONNX Runtime", "YDF", "truerate"
     print_table(
         ("ns a row", *peers, "Against the library", "Against the fastest", "Held to AVX2"), table
     )

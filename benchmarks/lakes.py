@@ -5,6 +5,7 @@ import shutil
 import sys
 from contextlib import contextmanager
 from datetime import date, timedelta
+from functools import partial
 
 import duckdb
 import pytest
@@ -41,15 +42,17 @@ def project():
     (FOLDER / "truerate.toml").write_text('features = "features.sql"\nid = "id"\n')
 
 
-def seconds(command, *dates, lake="lake", output="output", repeats=5, **settings):
-    """Return a command's best time, each on an empty output unless that is on S3."""
+def seconds(command, *dates, lake="lake", output="output", **settings):
+    """Return a command's time, on an empty output unless that is on S3."""
     settings |= {"sources__lake": lake, "output": output}
     env = os.environ | {f"TRUERATE_{name.upper()}": str(v) for name, v in settings.items()}
-    timings = []
-    for _ in range(repeats):
-        shutil.rmtree(FOLDER / "output", ignore_errors=True)
-        timings.append(truerate_command(command, *dates, cwd=FOLDER, env=env)[0])
-    return min(timings)
+    shutil.rmtree(FOLDER / "output", ignore_errors=True)
+    return truerate_command(command, *dates, cwd=FOLDER, env=env)[0]
+
+
+def best_in_turns(*timings, turns=5):
+    """Alternate, so that a change in the machine's speed falls on all alike."""
+    return map(min, zip(*([timing() for timing in timings] for _ in range(turns)), strict=True))
 
 
 @contextmanager
@@ -84,23 +87,25 @@ def lake():
             bucket.put(str(path.relative_to(FOLDER)), str(path))
         for root in (FOLDER, bucket.root):
             for name, (file, command, dates, settings) in cases.items():
-                whole, alone = (
-                    seconds(command, *dates, lake=f"{root}/{source}", **settings)
-                    for source in ("lake", f"{file}.parquet")
-                )
+                timed = partial(seconds, command, *dates, **settings)
+                sources = f"{root}/lake", f"{root}/{file}.parquet"
+                whole, alone = best_in_turns(*(partial(timed, lake=each) for each in sources))
                 table[name].append(f"{whole:.2f} s: {whole / alone:.2f}x")
     print_table(("Against the same rows in one file", "On disk", "On S3"), table.values())
 
 
 def backfills():
-    labelled, table = {"labels": "labels.sql", "horizon_days": 0}, []
-    night = seconds("run", "--date", LAST, "--as-of", LAST, **labelled)
-    for n_days in (50, 365):
+    run = partial(seconds, "run", labels="labels.sql", horizon_days=0)
+    table, night = [], partial(run, "--date", LAST, "--as-of", LAST)
+    for n_days, turns in ((50, 3), (365, 1)):
         dates = "--from", LAST - timedelta(n_days - 1), "--to", LAST, "--as-of", LAST
-        taken = seconds("run", *dates, repeats=2, **labelled)
-        table.append((f"`run` on {n_days} dates", f"{taken:.1f} s: {taken / night:.1f} nights"))
-    small = seconds("score", "--date", LAST, lake="one.parquet", repeats=9)
-    imports, _ = run_process("-c", "import duckdb, numpy, pyarrow.parquet", repeats=9)
+        taken, one = best_in_turns(partial(run, *dates), night, turns=turns)
+        table.append((f"`run` on {n_days} dates", f"{taken:.1f} s: {taken / one:.1f} nights"))
+    small, imports = best_in_turns(
+        partial(seconds, "score", "--date", LAST, lake="one.parquet"),
+        lambda: run_process("-c", "import duckdb, numpy, pyarrow.parquet")[0],
+        turns=9,
+    )
     table.append(("`score` on one file", f"{small:.2f} s: {small / imports:.1f}x those imports"))
     print_table(("1,000 rows a date", "Time"), table)
 
@@ -110,7 +115,7 @@ def requests():
     table = []
     with on_s3() as server, s3_proxy(server.env["AWS_ENDPOINT_URL"]) as proxy:
         for n_days in (3, 134):
-            options = {"labels": "labels.sql", "horizon_days": 1, "repeats": 1}
+            options = {"labels": "labels.sql", "horizon_days": 1}
             options["output"] = f"s3://tests/output-{n_days}"
             first, eve = LAST - timedelta(n_days), LAST - timedelta(1)
             seconds(

@@ -6,7 +6,7 @@ import duckdb
 import lightgbm
 
 import truerate
-from benchmarks.workloads import CACHE, best_time, print_table, truerate_command
+from benchmarks.workloads import CACHE, best_time, print_table, run_process, truerate_command
 
 FIRST, N_DAYS, N_ROWS, N_VALUES = date(2022, 1, 1), 1096, 4000, 200
 LAST = FIRST + timedelta(N_DAYS - 1)
@@ -48,11 +48,23 @@ def main():
     for name, first in (("Three years", FIRST), ("Four weeks", LAST - timedelta(27))):
         period = "--from", first, "--to", LAST
         seconds, peak = truerate_command("report", *period, cwd=folder, repeats=3)
+        imports, _ = run_process("-c", "import duckdb, numpy, pyarrow.parquet", repeats=3)
         options = {"path": folder / "report.html", "start": first, "end": LAST}
         again, page = best_time(lambda o=options: truerate.write_report(folder, **o))
         size = f"{page.stat().st_size / 1e6:.1f} MB"
-        table.append((name, f"{seconds:.1f} s, {peak:.0f} MB", f"{again:.1f} s", size))
-    print_table(("Period", "`report`", "`write_report`, called again", "The page"), table)
+        table.append(
+            (name, f"{seconds:.1f} s, {peak:.0f} MB", f"{again:.1f} s", size, f"{imports:.2f} s")
+        )
+    print_table(
+        (
+            "Period",
+            "`report`",
+            "`write_report`, called again",
+            "The page",
+            "Importing DuckDB, NumPy and Arrow",
+        ),
+        table,
+    )
 
 
 if __name__ == "__main__":
