@@ -102,6 +102,15 @@ def test_a_partition_that_is_null_or_no_date_loses_no_rows(empty, value):
         assert read(empty, text)[0] == duckdbs_own(empty, text)
 
 
+@pytest.mark.parametrize("value", ["NULL", "null"])
+def test_text_that_spells_null_means_what_it_does_to_duckdb(empty, value):
+    for city in ("Aarhus", value, "Oslo", "zug"):
+        empty.write(customers(3), f"lake/city={city}/part-0.parquet")
+
+    for text in ("from lake where city is null", f"from lake where city = '{value}'"):
+        assert read(empty, text)[0] == duckdbs_own(empty, text)
+
+
 def test_files_that_differ_in_type_or_columns_are_not_misread(empty):
     write_lake(empty, "day")
     odd = customers(2).assign(id=[100, 101], age=[20.5, 30.25], extra="new")

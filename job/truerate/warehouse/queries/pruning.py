@@ -91,6 +91,8 @@ def _matching(session: Session, lake: Partitions, condition: str) -> list[str]:
     """A value that is not of the examples' type fails its cast, and so nothing is left out."""
     types = _types(session, lake)
     typed = ", ".join(f"{quote(key)}::{types[key]} as {quote(key)}" for key in lake.keys)
+    # Whether `null` in a name is NULL depends on the column's type, so such a folder is kept.
+    condition += "".join(f" or {quote(key)} is null" for key in lake.keys)
     select = f"select {condition} from (select {typed} from {session.register(lake.values)})"
     is_needed = session.db.execute(select).fetchall()
     return [folder for folder, (needed,) in zip(lake.folders, is_needed, strict=True) if needed]

@@ -10,7 +10,7 @@ import pyarrow as pa
 from truerate.warehouse.sources.listing import Listing
 
 FEWEST_PARTITIONS = 3  # since the first and the last are always opened
-_NULLS = ("NULL", "__HIVE_DEFAULT_PARTITION__")
+_NULLS = ("", "null", "__hive_default_partition__")  # in any letter case
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Partitions:
 
     @cached_property
     def values(self) -> pa.Table:
-        """A row for each folder, with each key's value as text."""
+        """A row for each folder, with each key's value as text, or NULL where it may mean that."""
         rows = ([_value(part) for part in folder.split("/")] for folder in self.folders)
         columns = [pa.array(column, pa.string()) for column in zip(*rows, strict=True)]
         return pa.table(columns, self.keys)
@@ -65,4 +65,4 @@ def _first_file(listing: Listing, folders: Iterable[str]) -> str | None:
 
 def _value(folder: str) -> str | None:
     text = folder.partition("=")[2]
-    return None if text in _NULLS else unquote(text)
+    return None if text.lower() in _NULLS else unquote(text)
