@@ -79,12 +79,13 @@ class View:
             return alerted[:MOST_GAPS]
         if lately := history.lately.classes:
             return [_gap(history.lately, max(lately, key=lambda name: abs(lately[name]["gap"])))]
-        return [
-            Gap(name, latest.day, latest.day, latest.predicted, None)
+        latest = {
+            name: Gap(name, each.day, each.day, each.predicted, None)
             for name, days in history.days.items()
-            for latest in [each for each in days if each.predicted is not None][-1:]
-            if latest.predicted is not None
-        ]
+            for each in days  # in order, so that each class keeps its last
+            if each.predicted is not None
+        }
+        return list(latest.values())
 
     def rates(self) -> list[Chart]:
         return [self._timeline(name).rates(self.names.heading(name)) for name in self.classes]
@@ -112,8 +113,8 @@ class View:
             if (curve := breakdown.curves.get(name))
         ]
 
-    def vintages(self) -> Chart | None:
-        return charts.vintages(self.history.vintages) if self.history.vintages else None
+    def vintages(self) -> Chart:
+        return charts.vintages(self.history.vintages)
 
     def _timeline(self, name: str) -> Timeline:
         own = [each for each in self.episodes if each.class_name == name]
