@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 from zoneinfo import ZoneInfo
 
+from truerate.errors import SettingsError
+
 
 @dataclass(frozen=True)
 class Schedule:
@@ -37,6 +39,11 @@ class Schedule:
 
         due: datetime = croniter(self.cron, after).get_next(datetime)
         return due
+
+
+def require_in_order(start: date | None, end: date | None) -> None:
+    if start and end and start > end:
+        raise SettingsError(f"The period starts on {start}, after its end on {end}. Swap them.")
 
 
 def check_cron(cron: str) -> str:

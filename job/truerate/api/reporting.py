@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from truerate.api.context import Config, Day, as_date, settings_of
-from truerate.errors import DataError, SettingsError, TruerateError
+from truerate.errors import DataError, TruerateError
 from truerate.report.pages.vega import vega_script
+from truerate.schedule import require_in_order
 from truerate.settings import Settings
 
 if TYPE_CHECKING:
@@ -26,8 +27,8 @@ def write_report(
     """
     settings, path = settings_of(config), Path(path).absolute()
     as_of = as_date(end, settings.today())
-    if end and as_date(start, as_of) > as_of:
-        raise SettingsError(f"The period starts on {start}, after its end on {end}. Swap them.")
+    if end:
+        require_in_order(as_date(start, as_of), as_of)
     vega_script()  # first, so that it is made meanwhile
 
     from truerate.api.nights import health_of

@@ -20,9 +20,10 @@ from truerate.challenging.verdict import (
     paired_difference,
 )
 from truerate.columns.keys import key_columns
-from truerate.errors import DataError, ModelError, NoRows, SettingsError, listing
+from truerate.errors import DataError, ModelError, NoRows, listing
 from truerate.progress import track
 from truerate.project import Project
+from truerate.schedule import require_in_order
 
 
 @dataclass(frozen=True)
@@ -80,8 +81,7 @@ def compare_with_published(
     It raises an `InputError` if there is nothing to compare.
     """
     session, horizon = project.session, project.settings.horizon_days or 0
-    if start and end and start > end:
-        raise SettingsError(f"The period starts on {start}, after its end on {end}. Swap them.")
+    require_in_order(start, end)
     version = project.store.resolve(version)
     if not (manifest := project.store.manifest(version)):
         raise ModelError(f"There is no version {version}. `truerate models` lists them.")
